@@ -1,0 +1,1 @@
+"""Measures of cells and organoids, scores against truth, and the report."""

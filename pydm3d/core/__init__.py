@@ -1,0 +1,1 @@
+"""Small frozen types and the plumbing that every other package shares."""

@@ -1,0 +1,37 @@
+"""Writing files so that a failure leaves nothing half done."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydm3d.core.errors import InputError
+
+PathLike = str | Path
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block succeeds.
+
+    The block may make a file or a folder there. The temporary path has the same name as `path`,
+    for writers that look at the extension.
+    """
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".pydm3d-", dir=path.parent))
+    try:
+        written = staging / path.name
+        yield written
+        if written.is_dir() and path.is_dir():
+            path.rename(staging / f"{path.name}.old")
+        written.replace(path)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def refuse_existing(path: PathLike, overwrite: bool) -> None:
+    """Stop before any work is done if the output is there and the user has not given it up."""
+    if Path(path).exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")

@@ -1,0 +1,49 @@
+"""Threads, shared out so that nested loops do not fight over the cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_share = threading.local()
+
+
+def cores() -> int:
+    """Return the cores that this thread may keep busy. ``PYDM3D_THREADS`` sets the total."""
+    total = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return getattr(_share, "cores", 0) or int(os.environ.get("PYDM3D_THREADS") or total or 1)
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], *, workers: int | None = None
+) -> Iterator[Result]:
+    """Yield ``function(item)`` in order, computed by threads that run only a little ahead.
+
+    The threads divide the caller's cores among themselves, so a `thread_map` inside `function`
+    uses only what is left. `workers` caps the number of items in progress at once.
+    """
+    available = cores()
+    items = iter(items)
+    first = list(islice(items, max(1, min(available, workers or available))))
+    if len(first) < 2:
+        yield from map(function, chain(first, items))
+        return
+    pool = ThreadPoolExecutor(
+        len(first), initializer=lambda: setattr(_share, "cores", available // len(first))
+    )
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in chain(first, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) > len(first):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The bridge to Fiji, DM3D and TrackMate."""

@@ -1,0 +1,1 @@
+"""Triangle meshes: seeding, deforming, remeshing, rasterizing, editing and measuring."""

@@ -1,0 +1,1 @@
+"""The U-Net: its architecture, model files, training and prediction."""

@@ -1,0 +1,1 @@
+"""Whole jobs, from files to files. Each command calls one function here."""

@@ -1,0 +1,1 @@
+"""Synthetic organoid movies with exact truth."""

@@ -1,0 +1,1 @@
+"""Linking cells over time, and finding the links that look wrong."""
