@@ -14,10 +14,15 @@ Result = TypeVar("Result")
 _share = threading.local()
 
 
+def total_cores() -> int:
+    """Return the cores that this process may keep busy. ``PYDM3D_THREADS`` overrides it."""
+    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("PYDM3D_THREADS") or found or 1)
+
+
 def cores() -> int:
-    """Return the cores that this thread may keep busy. ``PYDM3D_THREADS`` sets the total."""
-    total = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return getattr(_share, "cores", 0) or int(os.environ.get("PYDM3D_THREADS") or total or 1)
+    """Return the calling thread's share of the cores."""
+    return getattr(_share, "cores", 0) or total_cores()
 
 
 def thread_map(
