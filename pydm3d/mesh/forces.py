@@ -1,0 +1,207 @@
+"""What acts on a mesh, in physical units, and DM3D's way of saying it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from pydm3d.core.arrays import Array, Floats, Ints
+from pydm3d.core.errors import InputError
+from pydm3d.core.geometry import Geometry
+from pydm3d.core.jit import kernel
+from pydm3d.core.mesh import Mesh
+from pydm3d.mesh.energies import Energy, add_image_force
+from pydm3d.mesh.measures import fill_mixed_areas, fill_normals
+from pydm3d.mesh.vectors import Vector, add_to_row, along, cross, dot, minus, row
+
+Force = Callable[[Mesh], Floats]
+"""Any further force: given a mesh, it returns the (V, 3) moves of one step in µm."""
+
+# Beyond this, gamma is lost in the rounding of alpha and beta.
+_STIFFEST = 1e9
+
+
+class Weights(NamedTuple):
+    """The part of `Forces` that kernels evaluate from one mesh and the image."""
+
+    energy: int
+    weight: float
+    pressure: float
+    smoothing: float
+    equalize: float
+    spread: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forces:
+    """The forces on a mesh, each as the move that it causes in one step.
+
+    A step solves ``(I + tension * L + bending * B) x_new = x + moves``. Nothing here depends on the
+    size of the image.
+
+    Attributes
+    ----------
+    tension, bending
+        The weights of the graph Laplacian and of DM3D's bending matrix.
+    energy
+        What in the image attracts the surface.
+    weight
+        µm per grey level, or per squared grey level for the perpendicular gradient.
+        For a mask, 1 moves a node about the whole way to a level less than half a voxel off.
+    pressure
+        The outward move, as a share of the root of the node's area.
+    smoothing
+        The inward move per unit of curvature, in µm².
+    steric
+        The share of its depth in a neighbour by which a node retreats.
+    equalize
+        The share of its difference from the usual length by which an edge pushes each end.
+    spread
+        The share of the way to its neighbours' mean that a node slides along the surface.
+    extra
+        Further forces, such as those of `pydm3d.mesh.script_forces`.
+    """
+
+    tension: float = 0.0
+    bending: float = 0.0
+    energy: Energy = Energy.NONE
+    weight: float = 0.0
+    pressure: float = 0.0
+    smoothing: float = 0.0
+    steric: float = 0.0
+    equalize: float = 0.0
+    spread: float = 0.0
+    extra: tuple[Force, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check(self, ("tension", "bending"))
+
+    @property
+    def weights(self) -> Weights:
+        """These forces as kernels take them."""
+        numbers = self.weight, self.pressure, self.smoothing, self.equalize, self.spread
+        return Weights(self.energy.code, *map(float, numbers))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """The numbers of DM3D's panel, whose effect depends on the size of the image.
+
+    Attributes
+    ----------
+    alpha, beta, gamma
+        Tension, bending and drag.
+    energy, weight
+        The image energy and the "image weight".
+    pressure, steric, normalize
+        As in the panel; `normalize` evens out the triangles.
+    smoothing
+        The image weight of the panel's "smoothing" energy.
+    """
+
+    alpha: float = 1.0
+    beta: float = 0.1
+    gamma: float = 1000.0
+    energy: Energy = Energy.PERPENDICULAR_INTENSITY
+    weight: float = 0.0
+    pressure: float = 0.0
+    steric: float = 0.0
+    normalize: float = 0.0
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check(self, ("alpha", "beta"))
+        if not self.gamma * _STIFFEST > max(self.alpha, self.beta):
+            raise InputError(
+                f"gamma is the drag: it must be above 0, and above a billionth of alpha and beta, "
+                f"not {self.gamma:g}. The paper uses 1000."
+            )
+
+    def to_forces(self, geometry: Geometry) -> Forces:
+        """Return the forces that move a mesh as DM3D does in an image of this geometry."""
+        return Forces(
+            tension=self.alpha / self.gamma,
+            bending=self.beta / self.gamma,
+            energy=self.energy,
+            weight=self.weight * geometry.scale / self.gamma,
+            pressure=0.3 * self.pressure / self.gamma,
+            smoothing=self.smoothing * geometry.scale**2 / self.gamma,
+            steric=100 * self.steric / self.gamma,
+            equalize=2 * self.normalize / self.gamma,
+        )
+
+
+def _check(settings: Forces | Parameters, stiffness: tuple[str, str]) -> None:
+    """Refuse values that mean nothing, and accept the energy by its name."""
+    if settings.energy not in list(Energy):
+        raise InputError(f"There is no energy '{settings.energy}'. Choose: {', '.join(Energy)}.")
+    object.__setattr__(settings, "energy", Energy(settings.energy))
+    for name in (field.name for field in fields(settings) if field.type is float):
+        value = getattr(settings, name)
+        if not math.isfinite(value):
+            raise InputError(f"{name} must be a finite number, not {value}.")
+        if name in stiffness and value < 0:
+            raise InputError(f"{name} is a stiffness: it must be 0 or more, not {value:g}.")
+
+
+@kernel
+def _add_surface_forces(weights: Weights, points: Floats, faces: Ints, forces: Floats) -> None:
+    areas, curvatures = np.zeros(len(points)), np.zeros(len(points))
+    normals = np.zeros((len(points), 3))
+    fill_mixed_areas(points, faces, areas, normals, curvatures)
+    for i in range(len(points)):
+        push = weights.pressure * math.sqrt(areas[i]) - weights.smoothing * curvatures[i]
+        add_to_row(forces, i, push, row(normals, i))
+
+
+@kernel
+def _add_equalizer(weight: float, points: Floats, faces: Ints, forces: Floats) -> None:
+    """Springs whose rest length is the side of an equilateral triangle of the mean area."""
+    doubled = 0.0
+    for f in range(len(faces)):
+        a = row(points, faces[f, 0])
+        normal = cross(minus(row(points, faces[f, 1]), a), minus(row(points, faces[f, 2]), a))
+        doubled += math.sqrt(dot(normal, normal))
+    rest = math.sqrt(2 * doubled / len(faces) / math.sqrt(3))
+    for f in range(len(faces)):
+        for corner in range(3):
+            i = faces[f, corner]
+            edge = minus(row(points, i), row(points, faces[f, (corner + 1) % 3]))
+            if dot(edge, edge) > 0:
+                add_to_row(forces, i, weight * (rest / math.sqrt(dot(edge, edge)) - 1), edge)
+
+
+@kernel
+def _add_spread(
+    weight: float, points: Floats, faces: Ints, normals: Floats, forces: Floats
+) -> None:
+    sums = np.zeros((len(points), 4))
+    for f in range(len(faces)):
+        for corner in range(3):
+            add_to_row(sums, faces[f, corner], 1.0, row(points, faces[f, (corner + 1) % 3]))
+            sums[faces[f, corner], 3] += 1
+    for i in range(len(points)):
+        if sums[i, 3]:
+            away, normal = along(row(points, i), -1 / sums[i, 3], row(sums, i)), row(normals, i)
+            add_to_row(forces, i, -weight, along(away, -dot(away, normal), normal))
+
+
+@kernel
+def add_forces(
+    weights: Weights, image: Array, spacing: Vector, points: Floats, faces: Ints, forces: Floats
+) -> None:
+    """Add the moves of one step to (V, 3) `forces`, in µm. `spacing` is (x, y, z)."""
+    normals = np.zeros((len(points), 3))
+    fill_normals(points, faces, normals)
+    if weights.weight:
+        add_image_force(
+            weights.energy, weights.weight, image, spacing, points, faces, normals, forces
+        )
+    if weights.pressure or weights.smoothing:
+        _add_surface_forces(weights, points, faces, forces)
+    if weights.equalize:
+        _add_equalizer(weights.equalize, points, faces, forces)
+    if weights.spread:
+        _add_spread(weights.spread, points, faces, normals, forces)
