@@ -1,0 +1,1 @@
+"""The measurements behind the documented figures. Run ``python -m benchmarks --help``."""
