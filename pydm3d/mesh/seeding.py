@@ -13,9 +13,8 @@ from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
 from pydm3d.mesh.isosurface import isosurface, shells
 from pydm3d.mesh.measures import moments, vertex_normals, volume
-from pydm3d.mesh.rasterize import Box
 from pydm3d.mesh.shapes import icosphere
-from pydm3d.mesh.watershed import watershed
+from pydm3d.mesh.watershed import neighbour_steps, occupied_box, watershed
 
 _RAY_STEP = 0.5  # voxels
 _STEPS_ALONG_SPHERES = 64
@@ -185,14 +184,6 @@ def union_of_spheres(spheres: Iterable[tuple[ArrayLike, float]]) -> Mesh:
     return outer.with_vertices(on_spheres[np.arange(len(nearest)), nearest])
 
 
-def _occupied_box(occupied: Array) -> Box:
-    planes = np.flatnonzero(occupied.any(axis=(1, 2)))
-    shadow = occupied[planes[0] : planes[-1] + 1].any(axis=0)
-    found = planes, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
-    z, y, x = (slice(max(at[0] - 1, 0), at[-1] + 2) for at in found)
-    return z, y, x
-
-
 @kernel
 def _steepness(heights: Array) -> tuple[float, float]:
     """Return the shares of slopes that are steeper than 1: in the plane, and down to 0 along z."""
@@ -235,7 +226,7 @@ def split_distance(distance: Array, voxel_size: VoxelSize, *, level: float | Non
     occupied = distance > (0 if distance.dtype.kind in "bui" else 0.5)
     if not occupied.any():
         return np.zeros(distance.shape, np.uint16)
-    box = _occupied_box(occupied)
+    box = occupied_box(occupied)
     counts = distance[box]
     if counts.dtype.kind == "f":
         counts = np.rint(np.nan_to_num(counts))
@@ -244,11 +235,8 @@ def split_distance(distance: Array, voxel_size: VoxelSize, *, level: float | Non
 
     steep, thick = _steepness(heights)
     unit = 2 if steep > 0.3 else 1
-    growth = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    if unit == 2 or thick > 0.3:  # Only the in-plane outline was lost, not the caps.
-        growth = growth[growth[:, 0] == 0]
-    growth = growth[np.argsort(np.linalg.norm(growth * voxel_size, axis=1), kind="stable")][1:]
-
+    # In 2d + 1, and where z was eroded less often, the caps are there and only outlines are lost.
+    growth = neighbour_steps(voxel_size, along_z=unit == 1 and thick <= 0.3)
     peak = np.arange(256)
     if level is None:
         apart_below = np.minimum(peak // 2, peak - 2 * unit) + 1

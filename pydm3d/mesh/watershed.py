@@ -2,8 +2,25 @@
 
 import numpy as np
 
-from pydm3d.core.arrays import Array, Ints
+from pydm3d.core.arrays import Array, Ints, VoxelSize
 from pydm3d.core.jit import kernel
+from pydm3d.mesh.rasterize import Box
+
+
+def occupied_box(occupied: Array) -> Box:
+    """Return the box around the set voxels of a (z, y, x) mask, with a margin of one voxel."""
+    planes = np.flatnonzero(occupied.any(axis=(1, 2)))
+    shadow = occupied[planes[0] : planes[-1] + 1].any(axis=0)
+    found = planes, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
+    z, y, x = (slice(max(at[0] - 1, 0), at[-1] + 2) for at in found)
+    return z, y, x
+
+
+def neighbour_steps(voxel_size: VoxelSize, *, along_z: bool = True) -> Ints:
+    """Return the (z, y, x) steps to a voxel's 26 neighbours, or 8 in its slice, shortest first."""
+    steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+    steps = steps if along_z else steps[steps[:, 0] == 0]
+    return steps[np.argsort(np.linalg.norm(steps * voxel_size, axis=1), kind="stable")][1:]
 
 
 @kernel
