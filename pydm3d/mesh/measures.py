@@ -10,8 +10,7 @@ from pydm3d.core.geometry import Geometry
 from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
 from pydm3d.mesh.rasterize import voxelize
-
-Vector = tuple[float, float, float]
+from pydm3d.mesh.vectors import Vector, add_to_row, cross, dot, minus, row
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,31 +57,27 @@ class Moments:
 
 @kernel
 def _offset(vertices: Floats, to: int, start: int) -> Vector:
-    return (
-        vertices[to, 0] - vertices[start, 0],
-        vertices[to, 1] - vertices[start, 1],
-        vertices[to, 2] - vertices[start, 2],
-    )
-
-
-@kernel
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@kernel
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+    return minus(row(vertices, to), row(vertices, start))
 
 
 @kernel
 def _face_normal(vertices: Floats, faces: Ints, f: int) -> tuple[Vector, float]:
     """Return a triangle's unit normal and twice its area; zeros if it has no area."""
     a = faces[f, 0]
-    n = _cross(_offset(vertices, faces[f, 1], a), _offset(vertices, faces[f, 2], a))
-    length = math.sqrt(_dot(n, n))
+    n = cross(_offset(vertices, faces[f, 1], a), _offset(vertices, faces[f, 2], a))
+    length = math.sqrt(dot(n, n))
     scale = 1 / length if length > 0 else 0.0
     return (n[0] * scale, n[1] * scale, n[2] * scale), length
+
+
+@kernel
+def _face_geometry(vertices: Floats, faces: Ints) -> tuple[Floats, Floats]:
+    areas, normals = np.empty(len(faces)), np.zeros((len(faces), 3))
+    for f in range(len(faces)):
+        normal, doubled = _face_normal(vertices, faces, f)
+        areas[f] = doubled / 2
+        add_to_row(normals, f, 1.0, normal)
+    return areas, normals
 
 
 @kernel
@@ -94,7 +89,7 @@ def _integrate(vertices: Floats, faces: Ints) -> tuple[float, float, Floats, Flo
         a = _offset(vertices, faces[f, 0], 0)
         b = _offset(vertices, faces[f, 1], 0)
         c = _offset(vertices, faces[f, 2], 0)
-        part = _dot(a, _cross(b, c)) / 6
+        part = dot(a, cross(b, c)) / 6
         volume += part
         area += _face_normal(vertices, faces, f)[1] / 2
         s = (a[0] + b[0] + c[0], a[1] + b[1] + c[1], a[2] + b[2] + c[2])
@@ -172,19 +167,20 @@ def _is_manifold(faces: Ints, n_vertices: int) -> bool:
     return True
 
 
+def is_closed(mesh: Mesh) -> bool:
+    """Whether a mesh is a finite, closed manifold, wound one way, with no unused node."""
+    return bool(np.isfinite(mesh.vertices).all()) and _is_manifold(mesh.faces, len(mesh.vertices))
+
+
 def is_sound(mesh: Mesh) -> bool:
-    """Whether a mesh is finite, closed, manifold and wound outward, with no unused node."""
-    return (
-        bool(np.isfinite(mesh.vertices).all())
-        and _is_manifold(mesh.faces, len(mesh.vertices))
-        and volume(mesh) > 0
-    )
+    """Whether a mesh is closed, manifold and wound outward."""
+    return is_closed(mesh) and volume(mesh) > 0
 
 
 @kernel
 def _normalize(vectors: Floats) -> None:
     for i in range(len(vectors)):
-        length = math.sqrt(vectors[i, 0] ** 2 + vectors[i, 1] ** 2 + vectors[i, 2] ** 2)
+        length = math.sqrt(dot(row(vectors, i), row(vectors, i)))
         if length > 0:
             for axis in range(3):
                 vectors[i, axis] /= length
@@ -197,8 +193,7 @@ def fill_normals(vertices: Floats, faces: Ints, normals: Floats) -> None:
     for f in range(len(faces)):
         normal, _ = _face_normal(vertices, faces, f)
         for corner in range(3):
-            for axis in range(3):
-                normals[faces[f, corner], axis] += normal[axis]
+            add_to_row(normals, faces[f, corner], 1.0, normal)
     _normalize(normals)
 
 
@@ -223,23 +218,20 @@ def fill_mixed_areas(
         for corner in range(3):
             a, b, c = faces[f, corner], faces[f, (corner + 1) % 3], faces[f, (corner + 2) % 3]
             ab, ac, bc = _offset(vertices, b, a), _offset(vertices, c, a), _offset(vertices, c, b)
-            cot_b, cot_c = -_dot(ab, bc) / doubled, _dot(ac, bc) / doubled
-            if _dot(ab, ac) < 0:
+            cot_b, cot_c = -dot(ab, bc) / doubled, dot(ac, bc) / doubled
+            if dot(ab, ac) < 0:
                 share = doubled / 4
             elif cot_b < 0 or cot_c < 0:
                 share = doubled / 8
             else:
-                share = (_dot(ab, ab) * cot_c + _dot(ac, ac) * cot_b) / 8
+                share = (dot(ab, ab) * cot_c + dot(ac, ac) * cot_b) / 8
             areas[a] += share
-            for axis in range(3):
-                normals[a, axis] += share * normal[axis]
-                laplacian[a, axis] -= (cot_c * ab[axis] + cot_b * ac[axis]) / 2
+            add_to_row(normals, a, share, normal)
+            add_to_row(laplacian, a, -cot_c / 2, ab)
+            add_to_row(laplacian, a, -cot_b / 2, ac)
     _normalize(normals)
     for i in range(len(vertices)):
-        along = 0.0
-        for axis in range(3):
-            along += laplacian[i, axis] * normals[i, axis]
-        curvatures[i] = along / areas[i] if areas[i] > 0 else 0.0
+        curvatures[i] = dot(row(laplacian, i), row(normals, i)) / areas[i] if areas[i] > 0 else 0.0
 
 
 def vertex_normals(mesh: Mesh) -> Floats:
@@ -247,6 +239,22 @@ def vertex_normals(mesh: Mesh) -> Floats:
     normals = np.empty_like(mesh.vertices)
     fill_normals(mesh.vertices, mesh.faces, normals)
     return normals
+
+
+def face_areas(mesh: Mesh) -> Floats:
+    """Return the (F,) areas of the triangles in µm²."""
+    return _face_geometry(mesh.vertices, mesh.faces)[0]
+
+
+def face_normals(mesh: Mesh) -> Floats:
+    """Return the (F, 3) outward unit normals of the triangles; zeros for any without area."""
+    return _face_geometry(mesh.vertices, mesh.faces)[1]
+
+
+def edge_lengths(mesh: Mesh) -> Floats:
+    """Return the (E,) lengths of `Mesh.edges` in µm."""
+    start, end = mesh.edges.T
+    return np.linalg.norm(mesh.vertices[end] - mesh.vertices[start], axis=1)
 
 
 def _areas_and_curvatures(mesh: Mesh) -> tuple[Floats, Floats]:
