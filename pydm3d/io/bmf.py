@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from pydm3d.core.arrays import Floats
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike, replacing
 from pydm3d.core.geometry import Geometry
+from pydm3d.core.lazy import LazyMapping
 from pydm3d.core.lineage import Lineage, Track
 from pydm3d.core.mesh import Mesh
-from pydm3d.io.bmf_raw import LazyMeshes, RawTrack, read_raw, write_raw
+from pydm3d.io.bmf_raw import RawTrack, read_raw, write_raw
 from pydm3d.io.names import LARGEST_CELL, identify, parse_name, track_names
 
 log = logging.getLogger(__name__)
@@ -101,16 +103,10 @@ def _normalized(mesh: Mesh, geometry: Geometry) -> Mesh:
     return mesh.with_vertices(geometry.to_normalized(mesh.vertices))
 
 
-def _converted(
-    meshes: Mapping[int, Mesh], convert: Callable[[Mesh, Geometry], Mesh], geometry: Geometry
-) -> Mapping[int, Mesh]:
-    return LazyMeshes(meshes, lambda frame: convert(meshes[frame], geometry))
-
-
 def to_raw(lineage: Lineage) -> list[RawTrack]:
     """Return the tracks as DM3D holds them. Meshes that came from a file regain its very bits."""
     return [
-        RawTrack(name, _converted(track.meshes, _normalized, lineage.geometry))
+        RawTrack(name, LazyMapping(track.meshes, partial(_normalized, geometry=lineage.geometry)))
         for name, track in zip(track_names(lineage), lineage.tracks, strict=True)
     ]
 
@@ -125,8 +121,9 @@ def sidecar_of(lineage: Lineage) -> Sidecar:
 def from_raw(tracks: Sequence[RawTrack], sidecar: Sidecar, source: object) -> Lineage:
     """Return DM3D's tracks as a lineage in µm. Warnings about the names begin with `source`."""
     geometry = sidecar.geometry
-    meshes = [_converted(track.meshes, _physical, geometry) for track in tracks]
-    if not any(isinstance(track.meshes, LazyMeshes) for track in tracks):
+    convert = partial(_physical, geometry=geometry)
+    meshes: list[Mapping[int, Mesh]] = [LazyMapping(track.meshes, convert) for track in tracks]
+    if not any(isinstance(track.meshes, LazyMapping) for track in tracks):
         meshes = [dict(track) for track in meshes]
     names = [track.name for track in tracks]
     found = identify(names, meshes, known=sidecar.named_cells, last_cell=sidecar.last_cell)

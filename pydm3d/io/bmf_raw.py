@@ -10,7 +10,7 @@ All numbers are big-endian, and the counts in a mesh are of scalars::
 import logging
 import os
 import struct
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +20,7 @@ import numpy as np
 from pydm3d.core.arrays import Array
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike, replacing
+from pydm3d.core.lazy import LazyMapping
 from pydm3d.core.mesh import Mesh
 from pydm3d.io.names import safe_name
 
@@ -39,25 +40,6 @@ class RawTrack:
 
     name: str
     meshes: Mapping[int, Mesh]
-
-
-class LazyMeshes(Mapping[int, Mesh]):
-    """Meshes by frame, each made by `load` when it is asked for and never kept."""
-
-    def __init__(self, frames: Collection[int], load: Callable[[int], Mesh]) -> None:
-        self._frames, self._load = frames, load
-
-    def __getitem__(self, frame: int) -> Mesh:
-        return self._load(frame)
-
-    def __contains__(self, frame: object) -> bool:
-        return frame in self._frames
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._frames)
-
-    def __len__(self) -> int:
-        return len(self._frames)
 
 
 class _Parser:
@@ -142,8 +124,7 @@ class _Parser:
             offsets[frame] = offset
             if not self.fetch:
                 meshes[frame] = mesh
-        fetch = self.fetch
-        return LazyMeshes(offsets, lambda frame: fetch(offsets[frame])) if fetch else meshes
+        return LazyMapping(offsets, self.fetch) if self.fetch else meshes
 
     def mesh(self) -> Mesh:
         data = self.take(8 * self.count("coordinates", 8, 3))

@@ -19,6 +19,7 @@ class Format(StrEnum):
     GEFF = "a GEFF graph"
     CTC = "a Cell Tracking Challenge result"
     RESULTS = "a result folder"
+    TRAINING = "a folder of DM3D training data"
     MODEL = "a model"
 
 
@@ -34,7 +35,7 @@ _BY_SUFFIX = {
         Format.TRACKMATE: ".xml",
         Format.GEFF: ".geff",
         Format.CTC: ".ctc .txt",
-        Format.MODEL: ".keras .h5",
+        Format.MODEL: ".npz .h5 .hdf5",
     }.items()
     for suffix in suffixes.split()
 }
@@ -75,6 +76,8 @@ def format_of(path: Path) -> Format:
             return Format.ZARR
         if (path / "run.json").is_file():
             return Format.RESULTS
+        if (path / "images").is_dir() and (path / "labels").is_dir():
+            return Format.TRAINING
         return Format.CTC if ctc_table(path) else Format.FRAMES
     if suffix in _VENDORS:
         raise InputError(
@@ -83,11 +86,16 @@ def format_of(path: Path) -> Format:
             "it with Bio-Formats' bfconvert to .ome.tif."
         )
     kind = _BY_SUFFIX.get(suffix)
+    if kind in (Format.ZARR, Format.GEFF):
+        raise InputError(f"{path} is a file, but {kind} is a folder. If it is zipped, unpack it.")
     if kind not in (None, Format.TIFF):
         return _BY_SUFFIX[suffix]
     with path.open("rb") as file:
-        if file.read(4) in _TIFF_SIGNATURES:
-            return Format.TIFF
+        start = file.read(64)
+    if start.startswith(_TIFF_SIGNATURES):
+        return Format.TIFF
+    if start.startswith(b"PK") and b"model.npy" in start:
+        return Format.MODEL
     if kind is Format.TIFF:
         raise InputError(f"{path} is not a TIFF image, despite its name. Save it again from Fiji.")
     raise InputError(

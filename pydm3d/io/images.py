@@ -28,15 +28,12 @@ class Image:
         The file or folder.
     stack
         Its pixels and metadata, with the user's corrections.
-    positions
-        The number of positions in the file.
     z_confirmed
         Whether the user named a z axis, so that a single slice is what they mean.
     """
 
     path: Path
     stack: Stack
-    positions: int = 1
     z_confirmed: bool = False
 
     @property
@@ -152,15 +149,20 @@ def open_image(
     position: int | None = None,
 ) -> Image:
     """Open an image like `open_movie`, but accept one that is 2D, uncalibrated or unclear."""
-    images = open_positions(path)
+    image = chosen_position(open_positions(path), position)
+    return corrected(image, voxel_size=voxel_size, axes=axes)
+
+
+def chosen_position(images: Sequence[Image], position: int | None) -> Image:
+    """Return one of a file's positions, counted from 1. None stands for the only one."""
     if position is None and len(images) == 1:
         position = 1
     if position is None or not 1 <= position <= len(images):
         raise InputError(
-            f"{path} has {len(images)} position{'s' * (len(images) > 1)}. "
+            f"{images[0].path} has {len(images)} position{'s' * (len(images) > 1)}. "
             f"Choose one with --position, from 1 to {len(images)}."
         )
-    return corrected(images[position - 1], voxel_size=voxel_size, axes=axes)
+    return images[position - 1]
 
 
 def open_positions(path: PathLike) -> list[Image]:
@@ -184,8 +186,7 @@ def open_positions(path: PathLike) -> list[Image]:
         )
     if any(stack.dtype.kind not in "buif" or 0 in stack.shape for stack in stacks):
         raise InputError(f"{path} holds no intensities. Save it as a 16-bit or 32-bit image.")
-    stacks = [one for stack in stacks for one in _by_position(stack)]
-    return [Image(path, stack, len(stacks)) for stack in stacks]
+    return [Image(path, one) for stack in stacks for one in _by_position(stack)]
 
 
 def _by_position(stack: Stack) -> list[Stack]:

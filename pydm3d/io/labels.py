@@ -1,6 +1,7 @@
 """Label images: the value of a voxel is the number of its cell, in every frame."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -83,13 +84,15 @@ def _open_like(path: PathLike, like: Movie) -> Movie:
     return replace(image.movie(), geometry=grid)
 
 
+def label_type(lineage: Lineage) -> np.dtype[Any]:
+    """Return uint16, or uint32 if a cell number is above 65,535."""
+    return np.dtype(np.uint16 if max(lineage.cells, default=0) < 2**16 else np.uint32)
+
+
 def write_labels(
     path: PathLike, lineage: Lineage, n_frames: int, *, progress: Progress = silent
 ) -> None:
-    """Draw the meshes as a calibrated label movie of `n_frames`, holding one frame at a time.
-
-    The pixels have 16 bits, or 32 if a cell number is above 65,535.
-    """
+    """Draw the meshes as a calibrated label movie of `n_frames`, holding one frame at a time."""
     from pydm3d.mesh.rasterize import rasterize
 
     def draw(frame: int) -> Array:
@@ -97,5 +100,5 @@ def write_labels(
         progress("Writing labels", frame + 1, n_frames)
         return labels[np.newaxis]
 
-    dtype = np.uint16 if max(lineage.cells, default=0) < 2**16 else np.uint32
-    write_movie(path, map(draw, range(n_frames)), lineage.geometry, n_frames=n_frames, dtype=dtype)
+    frames = map(draw, range(n_frames))
+    write_movie(path, frames, lineage.geometry, n_frames=n_frames, dtype=label_type(lineage))

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import imagecodecs
 import numpy as np
@@ -108,14 +108,15 @@ def write_ome(
 def _imagej_options(geometry: Geometry, n_frames: int, channels: tuple[str, ...]) -> dict[str, Any]:
     """Return ImageJ's tags. tifffile's own ImageJ mode refuses the 32-bit labels that it reads."""
     depth, height, width = geometry.shape
-    timing = {"finterval": geometry.frame_interval} if geometry.frame_interval else {}
+    optional: dict[str, Any] = {"mode": "composite"} if len(channels) > 1 else {}
+    optional |= {"finterval": geometry.frame_interval} if geometry.frame_interval else {}
     description = tifffile.imagej_description(
         (n_frames, depth, len(channels), height, width),
         "TZCYX",
         rgb=False,
         unit="micron",
         spacing=geometry.voxel_size[0],
-        **timing,
+        **optional,
     )
     sides = [Fraction(p).limit_denominator(int(1e9 / max(p, 1))) for p in geometry.voxel_size]
     labels = {"Labels": list(channels) * depth * n_frames} if any(channels) else {}
@@ -149,9 +150,9 @@ def _deflated(planes: Iterable[Array]) -> Iterator[bytes]:
     blank = b""
     for plane in planes:
         if plane.view(np.uint8).max():
-            yield bytes(imagecodecs.deflate_encode(plane, level=1))
+            yield bytes(imagecodecs.deflate_encode(cast(bytes, plane), level=1))
         else:
-            yield (blank := blank or bytes(imagecodecs.deflate_encode(plane)))
+            yield (blank := blank or bytes(imagecodecs.deflate_encode(cast(bytes, plane))))
 
 
 def _write_unlisted(path: Path, planes: Iterator[Array], options: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from pydm3d.io.units import micrometres, seconds
 with needs_extra("zarr"):
     import dask.array
     import ngff_zarr
+    import numcodecs
 
 # A few whole planes: small enough to show one slice quickly, large enough to keep the files few.
 _CHUNK_BYTES = 2**22
@@ -73,7 +74,7 @@ def _stack(group: Path) -> Stack:
 
     def read(index: Index) -> Array:
         try:
-            return np.asarray(array[index], dtype)
+            return np.require(array[index], dtype, "W")
         except MemoryError:
             raise
         except Exception as error:
@@ -123,8 +124,9 @@ def write_zarr(
         pyramid.metadata.omero = ngff_zarr.Omero(
             [ngff_zarr.OmeroChannel("FFFFFF", window, name) for name in channels]
         )
-    options = {} if compress else {"compressor": None}
-    ngff_zarr.to_ome_zarr(str(path), pyramid, version="0.4", metadata_only=True, **options)
+    # Every reader of version 0.4 knows Blosc; not all know ngff-zarr's default, plain Zstandard.
+    codec = numcodecs.Blosc("lz4", 5 if compress else 0)
+    ngff_zarr.to_ome_zarr(str(path), pyramid, version="0.4", metadata_only=True, compressor=codec)
     array = ngff_zarr.open_array(str(path), pyramid.metadata.datasets[0].path)
     for t, frame in enumerate(frames):
         array[t] = frame

@@ -1,19 +1,34 @@
-"""Getting meshes from whichever file holds them."""
+"""Getting meshes, labels or spots from whichever file holds them."""
 
+import logging
+import re
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pydm3d.core.arrays import VoxelSize
+import numpy as np
+
+from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike
+from pydm3d.core.geometry import Geometry
 from pydm3d.core.lineage import Lineage, Track
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.movie import Movie
 from pydm3d.core.progress import Progress, silent
+from pydm3d.core.spots import Spots
 from pydm3d.io.bmf import read_bmf
-from pydm3d.io.formats import IMAGES, Format, format_of
+from pydm3d.io.bmf_raw import MOST_FRAMES
+from pydm3d.io.ctc import apply_table, read_table
+from pydm3d.io.formats import IMAGES, Format, ctc_table, format_of
 from pydm3d.io.images import open_movie
 from pydm3d.io.labels import open_labels
+
+log = logging.getLogger(__name__)
+
+LABEL_FORMATS = (*IMAGES, Format.TRAINING)
+SPOT_FORMATS = (Format.TRACKMATE, Format.GEFF)
 
 
 def load_meshes(
@@ -31,8 +46,9 @@ def load_meshes(
     Parameters
     ----------
     path
-        A ``.bmf`` file; a result folder (its nuclei, or else its membranes); or a label image,
-        in which each value becomes a track.
+        A ``.bmf`` file; a result folder (its nuclei, or else its membranes); a surface file; a
+        label image, in which each value becomes a track; a Cell Tracking Challenge or DM3D
+        training folder; or a TrackMate or GEFF file, whose spots become spheres.
     image
         The image of the meshes, needed where `path` does not hold its geometry. Meshes that
         belong to another image are refused.
@@ -50,29 +66,138 @@ def load_meshes(
     elif kind is Format.RESULTS:
         from pydm3d.pipeline.results import Results
 
-        lineage = Results(path).lineage()
-    elif kind in IMAGES:
-        labels = open_labels(path, like=image, voxel_size=voxel_size, axes=axes, position=position)
-        lineage = meshes_from_labels(labels, progress=progress)
+        lineage = Results(path).lineage(lazy=lazy)
+    elif kind in LABEL_FORMATS or (kind is Format.CTC and path.is_dir()):
+        table = ctc_table(path)
+        rows = read_table(table) if table else []
+        labels = load_labels(path, like=image, voxel_size=voxel_size, axes=axes, position=position)
+        lineage = apply_table(meshes_from_labels(labels, progress=progress), rows)
+    elif kind is Format.SURFACES:
+        from pydm3d.io.surfaces import read_surfaces
+
+        if image is None:
+            raise _lacks_geometry(path)
+        lineage = Lineage(image.geometry, read_surfaces(path, image.geometry))
+    elif kind in SPOT_FORMATS:
+        from pydm3d.io.trackmate import to_spheres
+
+        spots = load_spots(path, image=image, voxel_size=voxel_size)
+        geometry = image.geometry if image else spots.geometry
+        if geometry is None or not spots.calibrated:
+            raise _lacks_geometry(path)
+        lineage = to_spheres(spots, geometry)
     else:
         raise InputError(
-            f"{path} is {kind} and holds no meshes. Give a .bmf file, a label image or a result "
-            "folder."
+            f"{path} is {kind}, from which pydm3d makes no meshes. Give a .bmf file, a label "
+            "image, a result folder, or the whole folder of a Cell Tracking Challenge table."
         )
     if image is not None:
         check_belongs(lineage, path, image)
     return lineage
 
 
-def meshes_from_labels(labels: Movie, *, progress: Progress = silent) -> Lineage:
+def _lacks_geometry(path: Path) -> InputError:
+    return InputError(
+        f"{path} does not hold the size and calibration of its image. Name the image with --image."
+    )
+
+
+def load_spots(
+    path: Path, *, image: Movie | None = None, voxel_size: VoxelSize | None = None
+) -> Spots:
+    """Read a TrackMate or GEFF file. An image or a voxel size calibrates spots in pixels."""
+    from pydm3d.io.trackmate import on_grid, read_spots
+
+    if format_of(path) is Format.GEFF:
+        from pydm3d.io.geff import read_geff
+
+        spots = read_geff(path)
+    else:
+        spots = read_spots(path)
+    if image and len(spots) and spots.frames.max() >= image.n_frames:
+        raise InputError(
+            f"The spots in {path} reach frame {spots.frames.max()}, but the last of {image.name} "
+            f"is {image.n_frames - 1}. Give the image that they were found in; if its time points "
+            "were saved as slices, set --axes."
+        )
+    sides = image.geometry.voxel_size if image else voxel_size
+    if spots.calibrated or sides is None:
+        return spots
+    positions, radii = on_grid(spots, Geometry((1, 1, 1), sides))
+    geometry = spots.geometry and replace(spots.geometry, voxel_size=sides)
+    return replace(
+        spots, positions=positions, radii=radii, calibrated=True, geometry=geometry, outlines={}
+    )
+
+
+def load_labels(
+    path: Path,
+    *,
+    like: Movie | None = None,
+    voxel_size: VoxelSize | None = None,
+    axes: str | None = None,
+    position: int | None = None,
+) -> Movie:
+    """Open labels like `open_labels`, and DM3D's packed labels and training folders too."""
+    from pydm3d.io.packed import is_packed, training_pairs, unpack
+
+    def opened(file: Path) -> Movie:
+        return open_labels(file, like=like, voxel_size=voxel_size, axes=axes, position=position)
+
+    if format_of(path) is Format.TRAINING:
+        labels = _numbered(path, [opened(file) for _, file in training_pairs(path)])
+    else:
+        labels = opened(path)
+    dtype = np.promote_types(labels.dtype, np.uint16)
+
+    def read(frame: int, _channel: int, z: slice) -> Array:
+        pixels = labels.read(frame)
+        if is_packed(pixels):
+            pixels = unpack(pixels, labels.geometry.voxel_size)
+        return pixels[z].astype(dtype, copy=False)
+
+    return replace(labels, dtype=dtype, reader=read)
+
+
+def _numbered(folder: Path, files: Sequence[Movie]) -> Movie:
+    """Join one-frame files, each at the frame that ends its name. Other frames are blank."""
+    first = files[0]
+    numbers = (re.search(r"[0-9]*$", Path(file.name).stem) for file in files)
+    frames = {int(n[0]): file for n, file in zip(numbers, files, strict=True) if n and n[0]}
+    alike = all(file.geometry.matches(first.geometry) and file.n_frames == 1 for file in files)
+    if len(frames) < len(files) or max(frames) >= MOST_FRAMES or not alike:
+        raise InputError(
+            f"The files in {folder} are not numbered frames of one movie. "
+            "Convert the files in its labels folder one by one."
+        )
+
+    def read(frame: int, channel: int, z: slice) -> Array:
+        if frame in frames:
+            return frames[frame].read(0, channel, z)
+        return np.zeros(first.geometry.shape, first.dtype)[z]
+
+    dtype = np.result_type(*{file.dtype for file in files})
+    return replace(first, n_frames=max(frames) + 1, dtype=dtype, reader=read, path=folder)
+
+
+def meshes_from_labels(
+    labels: Movie, *, frames: Sequence[int] | None = None, progress: Progress = silent
+) -> Lineage:
     """Fit a mesh to each label in each frame. The label's value is its cell number."""
     from pydm3d.mesh.fitting import fit_labels
+    from pydm3d.mesh.solver import Status
 
     meshes: dict[int, dict[int, Mesh]] = defaultdict(dict)
-    for frame in range(labels.n_frames):
+    frames, lost = labels.select_frames(frames), 0
+    for done, frame in enumerate(frames, 1):
         for cell, fit in fit_labels(labels.read(frame), labels.geometry.voxel_size).items():
-            meshes[int(cell)][frame] = fit.mesh
-        progress("Fitting meshes", frame + 1, labels.n_frames)
+            if fit.status is Status.COLLAPSED:
+                lost += 1
+            else:
+                meshes[int(cell)][frame] = fit.mesh
+        progress("Fitting meshes", done, len(frames))
+    if lost:
+        log.warning("%s: %d label(s) were too small for a mesh.", labels.name, lost)
     return Lineage(labels.geometry, tuple(Track(cell, meshes[cell]) for cell in sorted(meshes)))
 
 
