@@ -1,0 +1,65 @@
+"""Keras, started quietly and set up for speed. Import it from here."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from pydm3d.core.arrays import Floats
+from pydm3d.core.errors import needs_extra
+from pydm3d.core.parallel import total_cores
+
+
+@contextmanager
+def _native_notices_hidden() -> Iterator[None]:
+    """Drop what TensorFlow's C++ prints before its log level applies."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+for _name, _value in {
+    "KERAS_BACKEND": "tensorflow",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "1",  # off by default on AMD processors, and much faster
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "TF_NUM_INTRAOP_THREADS": str(total_cores()),
+}.items():
+    os.environ.setdefault(_name, _value)
+
+with _native_notices_hidden(), needs_extra("torch"):
+    import keras
+
+    ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+    if ON_TENSORFLOW:
+        import tensorflow
+
+        HAS_GPU = bool(tensorflow.config.list_physical_devices("GPU"))
+    else:
+        HAS_GPU = keras.ops.zeros(1).device.type != "cpu"
+
+DEVICE = f"{'GPU' if HAS_GPU else 'CPU'} ({keras.backend.backend()})"
+"""Where the network runs, in words."""
+
+
+def inference(network: keras.Model) -> Callable[[Floats], Floats]:
+    """Return a network as a function of NumPy arrays of any size, safe to call from threads."""
+    if ON_TENSORFLOW:
+        graph = tensorflow.function(network, autograph=False).get_concrete_function(
+            tensorflow.TensorSpec(network.input_shape)
+        )
+        return lambda batch: np.asarray(graph(tensorflow.constant(batch)))
+    network.trainable = False  # so that no gradients are recorded
+    return lambda batch: keras.ops.convert_to_numpy(network(batch))
+
+
+__all__ = ["DEVICE", "HAS_GPU", "ON_TENSORFLOW", "inference", "keras"]

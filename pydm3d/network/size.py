@@ -1,0 +1,118 @@
+"""Estimating how large an image's objects are.
+
+A model finds objects best at its own size, and was also shown them too large and too small. So
+the right diameter is a fixed point: resampled for it, the image shows objects of that diameter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pydm3d.core.arrays import Array, VoxelSize
+from pydm3d.network.grid import Grid
+from pydm3d.network.instances import find_objects
+from pydm3d.network.intensity import structure, without_gaps
+from pydm3d.network.model import Model
+from pydm3d.network.prediction import predict_view
+from pydm3d.network.view import View, typical_diameter, view_of
+
+STEPS_PER_OCTAVE = 6
+"""Diameters are rounded to these steps, so that small changes to an image leave them as they are."""
+_WINDOW = 72
+"""The side of the part that is looked at, in the network's voxels."""
+_LARGEST_VIEW = 2**24
+_SMALLEST = 5.0
+"""The least diameter, in pixels of the image."""
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What a model finds at one scale: the diameter in µm, and the evidence for it."""
+
+    diameter: float
+    evidence: float
+
+
+def _busiest(view: View) -> View:
+    """Return the window of a view that holds the most structure."""
+    _, detail, _ = structure(view.image[..., 0])
+    load = ndimage.uniform_filter(np.sqrt(np.abs(detail)), _WINDOW // 3, mode="constant")
+    centre = 2 * np.array(np.unravel_index(load.argmax(), load.shape))
+    starts = np.clip(centre - _WINDOW // 2, 0, np.maximum(np.subtract(view.grid.shape, _WINDOW), 0))
+    return view.cropped(tuple(slice(start, start + _WINDOW) for start in starts.tolist()))
+
+
+def _look(channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float) -> _Look:
+    step = model.grid_size(voxel_size, diameter)
+    if np.prod(Grid(channels[0].shape, voxel_size).rescaled(step).shape) > _LARGEST_VIEW:
+        channels = _around_busiest(channels, voxel_size, model, diameter)
+    prediction = predict_view(_busiest(view_of(channels, voxel_size, model, diameter)), model)
+    _, volumes, certainty = find_objects(prediction, model)
+    if not len(volumes):
+        return _Look(diameter, 0.0)
+    found = typical_diameter(volumes)
+    alike = np.abs(np.log(np.cbrt(6 / np.pi * volumes) / found)) < 0.35
+    sure = np.clip((certainty - 0.75) / 0.2, 0, 1) * alike
+    share = (sure * volumes).sum() / prediction.mask.sum()
+    return _Look(found * step[0], float(share**2 * np.log1p(sure.sum())))
+
+
+def _around_busiest(
+    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float
+) -> list[Array]:
+    """Cut a large image down to a few windows' worth, chosen at a third of the resolution."""
+    window = _busiest(view_of(channels, voxel_size, model, 3 * diameter)).grid
+    whole = Grid(channels[0].shape, voxel_size)
+    ends = (window.positions_in(whole, axis)[[0, -1]] for axis in range(3))
+    box = tuple(slice(max(int(first), 0), int(last) + 2) for first, last in ends)
+    return [pixels[box] for pixels in channels]
+
+
+def _steps(diameter: float) -> int:
+    return round(STEPS_PER_OCTAVE * np.log2(diameter))
+
+
+def rounded(diameter: float) -> float:
+    """Return the nearest of the diameters that estimates come in."""
+    return round(2 ** (_steps(diameter) / STEPS_PER_OCTAVE), 3)
+
+
+def estimate_diameter(
+    channels: Sequence[Array],
+    voxel_size: VoxelSize,
+    model: Model,
+    *,
+    guess: float | None = None,
+) -> float | None:
+    """Return the typical diameter in µm of the objects in (z, y, x) channels; None if none.
+
+    With a `guess`, only the fixed point nearest to it is sought. Without, several are, and the one
+    with the most objects that the network is sure of wins.
+    """
+    channels = [without_gaps(pixels) for pixels in channels]
+    longest = float(np.max(np.multiply(channels[0].shape, voxel_size)))
+    lowest = _steps(_SMALLEST * min(voxel_size))
+    highest = max(lowest, _steps(longest))
+    looks: dict[int, _Look] = {}
+
+    def settle(steps: int) -> _Look:
+        visited = []
+        while (steps := min(max(steps, lowest), highest)) not in visited and len(visited) < 5:
+            visited.append(steps)
+            if steps not in looks:
+                looks[steps] = _look(channels, voxel_size, model, 2 ** (steps / STEPS_PER_OCTAVE))
+            if abs((steps := _steps(looks[steps].diameter)) - visited[-1]) <= 1:
+                break
+        last = looks[visited[-1]]
+        astray = abs(_steps(last.diameter) - visited[-1]) / STEPS_PER_OCTAVE
+        implausible = np.log2(last.diameter / (guess or model.diameter)) / 2.5
+        return _Look(last.diameter, last.evidence * np.exp(-(astray**2) - implausible**2))
+
+    first = _steps(guess or model.diameter)
+    best = settle(first)
+    if guess is None or not best.evidence:
+        others = (settle(first + round(octaves * STEPS_PER_OCTAVE)) for octaves in (1.4, -1.4, 2.8))
+        best = max(best, *others, key=lambda look: look.evidence)
+    return best.diameter if best.evidence > 0 else None

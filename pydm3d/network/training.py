@@ -1,0 +1,123 @@
+"""The training loop: the paper's three losses, on a budget of time or of steps."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from pydm3d.core.errors import InputError
+from pydm3d.core.progress import Progress, silent
+from pydm3d.network.augment import draw_batch
+from pydm3d.network.backend import DEVICE, keras
+from pydm3d.network.examples import Example
+from pydm3d.network.model import Model
+from pydm3d.network.unet import Tensor, build, weights_of
+
+log = logging.getLogger(__name__)
+ops = keras.ops
+
+_RADIUS = 5.0
+"""Turns the relative distance into about the voxels in which the paper's loss measures it."""
+_CHECKPOINT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long and how hard to train.
+
+    Attributes
+    ----------
+    minutes
+        The time budget. The learning rate falls to zero as it runs out.
+    steps
+        If set, the budget instead of `minutes`; a seed then gives the same model each time.
+    augmentation
+        See `augment.draw_batch`.
+    """
+
+    minutes: float = 5.0
+    steps: int | None = None
+    learning_rate: float = 2e-3
+    batch_size: int = 2
+    augmentation: float = 0.6
+    seed: int = 0
+
+
+def loss(truth: Tensor, raw: Tensor) -> Tensor:
+    """Return the paper's Eq. 6: Dice on border and mask, log mean-square error on distance.
+
+    Dice has squares below the line, so that partly filled voxels are learned as such.
+    """
+    raw = ops.cast(raw, "float32")
+    # With the heads first, each is one contiguous row.
+    truth, raw = (ops.transpose(ops.reshape(x, (-1, 3))) for x in (truth, raw))
+    wanted, found = truth[:2], ops.sigmoid(raw[:2])
+    missed = ops.sum(ops.square(wanted - found), axis=1)
+    dice = missed / (ops.sum(ops.square(wanted) + ops.square(found), axis=1) + 1000)
+    # Inside objects the ReLU is left out, or a distance stuck below zero would never learn.
+    distance = ops.where(truth[2] > 0, raw[2], ops.relu(raw[2]))
+    return ops.sum(dice) + ops.log1p(_RADIUS**2 * ops.mean(ops.square(distance - truth[2])))
+
+
+def fit(
+    model: Model,
+    examples: Sequence[Example],
+    schedule: Schedule,
+    *,
+    validation: Sequence[Example] = (),
+    checkpoint: Callable[[Model], None] | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train a model, and return it with its new weights.
+
+    ``provenance["history"]`` gains rows of [step, seconds, training loss, validation loss or
+    None]. A model that has such rows, as those handed to `checkpoint` do, goes on from the last.
+    """
+    log.info("Training on the %s.", DEVICE)
+    history = list(model.provenance.get("history", []))
+    first, spent = history[-1][:2] if history else (0, 0.0)
+    keras.utils.set_random_seed(schedule.seed)
+    rng = np.random.default_rng([schedule.seed, first])
+    network = build(model)
+    optimizer = keras.optimizers.Muon(
+        schedule.learning_rate, weight_decay=0.03, adam_weight_decay=None, momentum=0.9, ns_steps=4
+    )
+    network.compile(optimizer, loss, jit_compile=False)
+    fixed = np.random.default_rng(schedule.seed)
+    held_out = [draw_batch(validation, 2, fixed, strength=0) for _ in range(4) if validation]
+
+    def trained() -> Model:
+        provenance = model.provenance | {"history": history}
+        return replace(model, weights=weights_of(network), provenance=provenance)
+
+    start = saved = time.monotonic()
+    losses, done = [], 0.0
+    percent = -1
+    for step in count(first + 1):
+        warm_up = min(1.0, (step - first) / 30)
+        optimizer.learning_rate = schedule.learning_rate * warm_up * min(1.0, 1.4 * (1 - done))
+        batch = draw_batch(examples, schedule.batch_size, rng, strength=schedule.augmentation)
+        network.reset_metrics()
+        losses.append(float(network.train_on_batch(*batch)))
+        if not np.isfinite(losses[-1]):
+            raise InputError("Training diverged. Try again with a lower --learning-rate.")
+        now = time.monotonic()
+        seconds = spent + now - start
+        done = min(1, step / schedule.steps if schedule.steps else seconds / schedule.minutes / 60)
+        if int(100 * done) > percent:
+            percent = int(100 * done)
+            progress("Training", percent, 100)
+        if done < 1 and len(losses) < 20 + step // 25:
+            continue
+        checked = [float(loss(y, network.predict_on_batch(x))) for x, y in held_out]
+        history.append([step, seconds, np.mean(losses), np.mean(checked) if checked else None])
+        losses = []
+        if done == 1:
+            break
+        if checkpoint and now - saved > _CHECKPOINT_SECONDS:
+            checkpoint(trained())
+            saved = now
+    return trained()

@@ -1,0 +1,54 @@
+"""An image as a model sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pydm3d.core.arrays import Array, Floats, VoxelSize
+from pydm3d.network.grid import Box, Grid, resample
+from pydm3d.network.intensity import normalize, unpadded, without_gaps
+from pydm3d.network.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A resampled and normalized (z, y, x, channels) float32 image, and where it lies."""
+
+    image: Floats
+    grid: Grid
+
+    def cropped(self, box: Box) -> "View":
+        """Return the part in a box of voxels."""
+        return View(self.image[box], self.grid.cropped(box))
+
+
+def view_grid(
+    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float | None
+) -> Grid:
+    """Return the grid on which a model looks at the (z, y, x) channels of a frame."""
+    source = Grid(channels[0].shape, voxel_size)
+    if model.normalization == "structure" and (box := unpadded(channels[0])):
+        source = source.cropped(box)
+    return source.rescaled(model.grid_size(voxel_size, diameter))
+
+
+def view_of(
+    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float | None
+) -> View:
+    """Prepare the (z, y, x) channels of a frame whose objects are `diameter` µm across."""
+    channels = [without_gaps(pixels) for pixels in channels]
+    grid = view_grid(channels, voxel_size, model, diameter)
+    images = [resample(pixels, Grid(pixels.shape, voxel_size), grid) for pixels in channels]
+    if model.normalization == "structure":
+        images = [normalize(image) for image in images]
+    return View(np.stack(images, axis=-1), grid)
+
+
+def typical_diameter(volumes: Floats) -> float:
+    """Return the diameter of a sphere as large as a typical one of these volumes.
+
+    The median is weighted by area, so that specks and objects cut by the edge count for little.
+    """
+    diameters = np.cbrt(6 / np.pi * volumes)
+    return float(np.quantile(diameters, 0.5, weights=diameters**2, method="inverted_cdf"))
