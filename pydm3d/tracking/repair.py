@@ -1,0 +1,256 @@
+"""Putting a frame's segmentation right from the frames around it."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from pydm3d.core.arrays import Floats, Ints
+from pydm3d.core.errors import InputError
+from pydm3d.core.geometry import Geometry
+from pydm3d.core.mesh import Mesh
+from pydm3d.core.spots import count_children, links_of
+from pydm3d.mesh import editing
+from pydm3d.tracking.costs import Scene, out_of_view
+from pydm3d.tracking.solids import Frames
+
+Kind = Literal["recovered", "split", "joined", "dropped"]
+
+_LONGEST_RECOVERY = 3  # frames in a row
+_LINKED_ENOUGH = 0.7  # of the cells of two frames; with fewer, neither says much about the other
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One change to the segmentation.
+
+    Attributes
+    ----------
+    kind
+        A missed cell was "recovered", a mesh of two cells "split", the pieces of one cell
+        "joined", or an object that lasted one frame "dropped".
+    cell
+        None for a dropped object.
+    position
+        (x, y, z) in µm.
+    """
+
+    kind: Kind
+    frame: int
+    cell: int | None
+    position: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """How the meshes of some objects follow from others, so that membranes can follow nuclei.
+
+    `make` takes the meshes of `sources`, which are (frame, number), and returns those of `targets`.
+    """
+
+    kind: Kind
+    sources: list[tuple[int, int]]
+    targets: list[int]
+    make: Callable[..., tuple[Mesh, ...]]
+
+    def apply(self, frames: Frames) -> dict[int, Mesh]:
+        """Return the new meshes by object; none if a source is absent or cannot be edited."""
+        if not all(number in frames.get(frame, ()) for frame, number in self.sources):
+            return {}
+        try:
+            made = self.make(*(frames[frame][number] for frame, number in self.sources))
+        except InputError:
+            return {}
+        return dict(zip(self.targets, made, strict=True))
+
+
+@dataclass(eq=False)
+class Mending:
+    """The objects of a movie after repairs. New objects come after the scene's.
+
+    Attributes
+    ----------
+    frames, parents
+        Each object's frame, and its predecessor or -1.
+    meshes
+        The new and changed meshes by object.
+    removed
+        The objects that were dropped or became part of another.
+    """
+
+    frames: list[int]
+    parents: list[int]
+    edits: list[Edit] = field(default_factory=list)
+    meshes: dict[int, Mesh] = field(default_factory=dict)
+    removed: set[int] = field(default_factory=set)
+
+
+class _Mender:
+    def __init__(self, meshes: Frames, scene: Scene, parents: Ints, fixed: Collection[int]) -> None:
+        self.meshes, self.scene, self.solids, self.parents = meshes, scene, scene.solids, parents
+        self.result = Mending(self.solids.frames.tolist(), parents.tolist())
+        self.children = count_children(parents)
+        early, late = links_of(parents).T
+        self.heirs = np.full(len(parents), -1)
+        self.heirs[early] = np.where(self.children[early] == 1, late, -1)
+        steps, count = self.solids.steps, len(self.solids.times)
+        cells = np.bincount(steps)
+        linked = np.bincount(steps[late[steps[late] - steps[early] == 1]], minlength=count)[1:]
+        sound = linked >= _LINKED_ENOUGH * np.minimum(cells[:-1], cells[1:])
+        self.open = np.append(sound, False) & np.append(False, sound)
+        self.open &= ~np.isin(self.solids.times, list(fixed))
+
+    def _touched(self, index: int) -> bool:
+        return index in self.result.meshes or index in self.result.removed
+
+    def _edit(
+        self, kind: Kind, sources: list[int], targets: list[int], make: Callable[..., tuple]
+    ) -> bool:
+        edit = Edit(kind, list(map(self.solids.key, sources)), targets, make)
+        if made := edit.apply(self.meshes):
+            self.result.edits.append(edit)
+            self.result.meshes.update(made)
+        return bool(made)
+
+    def _near(self, point: Floats, step: int) -> list[int]:
+        found = self.scene.neighbours.near(point[None], np.array([step]), 4)[1][0]
+        return [index for index in found.tolist() if index >= 0]
+
+    def _along(self, index: int, step: int) -> int:
+        """Follow an object's track, either way, as near to a step as it goes."""
+        steps = self.solids.steps
+        while steps[index] < step and self.heirs[index] >= 0:
+            index = self.heirs[index]
+        while steps[index] > step and (parent := self.parents[index]) >= 0:
+            if self.children[parent] > 1:
+                break
+            index = parent
+        return int(index)
+
+    def _usual_volume(self, index: int, steps: tuple[int, int]) -> list[float]:
+        others = {self._along(index, step) for step in steps} - {index}
+        return [float(self.solids.volumes[other]) for other in others]
+
+    def _join(self, piece: int) -> bool:
+        """Give a lone object to a neighbour that has just lost about that much."""
+        solids, step = self.solids, int(self.solids.steps[piece])
+        for host in self._near(self.scene.points[piece], step):
+            apart = np.linalg.norm(solids.positions[host] - solids.positions[piece])
+            if self._touched(host) or apart > 1.3 * solids.radii[[host, piece]].sum():
+                continue
+            usual = [v for n in (1, 3) for v in self._usual_volume(host, (step - n, step + n))]
+            lost = max(usual, default=0) - solids.volumes[host]
+            if lost > 0.5 * solids.volumes[piece] and self._edit(
+                "joined", [host, piece], [host], lambda a, b: (editing.merge(a, b),)
+            ):
+                return True
+        return False
+
+    def clear_loners(self, geometry: Geometry) -> None:
+        """Join or drop the objects that have neither past nor future."""
+        lone = (self.parents < 0) & (self.children == 0) & self.open[self.solids.steps]
+        if not lone.any():
+            return
+        passing = np.maximum(*(out_of_view(self.scene, geometry, way) for way in (-1, 1))) > 0.5
+        for index in np.flatnonzero(lone).tolist():
+            if self._join(index):
+                self.result.removed.add(index)
+            elif not passing[index]:
+                self.result.removed.add(index)
+                self.result.edits.append(
+                    Edit("dropped", [self.solids.key(index)], [], lambda _: ())
+                )
+
+    def _split(self, host: int, early: int, late: int, point: Floats) -> bool:
+        """Cut the cell that is missing between two objects out of one that has grown by it."""
+        solids, points = self.solids, self.scene.points
+        steps = int(solids.steps[early]), int(solids.steps[late])
+        usual, missing = self._usual_volume(host, steps), min(solids.volumes[[early, late]])
+        if self._touched(host) or not usual or solids.volumes[host] < min(usual) + 0.4 * missing:
+            return False
+        assert solids.covariances is not None
+        own = points[[self._along(host, step) for step in steps]].mean(axis=0)
+        normal = self.scene.motion.rotations[solids.steps[host]] @ (point - own)
+        # Two cells in one mesh make it long, which tells more than their expected places do.
+        normal = solids.covariances[host] @ solids.covariances[host] @ normal
+        normal /= np.linalg.norm(normal) + 1e-300
+        length = np.sqrt(abs(normal @ solids.covariances[host] @ normal))
+        share = missing / (missing + min(usual))
+        centre = solids.positions[host] + normal * length * 3 * (0.5 - share)
+        targets = [len(self.result.frames), host]
+        return self._edit("split", [host], targets, lambda m: editing.split(m, centre, normal))
+
+    def _recover(self, early: int, late: int, position: Floats, step: int) -> bool:
+        """Copy the cell's mesh from the nearer end of its gap, with the organoid's motion."""
+        solids, rotations = self.solids, self.scene.motion.rotations
+        ends = (
+            [late] if self.children[early] > 1 and self._is_late_daughter(late) else [early, late]
+        )
+        ends = [
+            end for end in ends[: 1 if self.children[early] > 1 else 2] if not self._touched(end)
+        ]
+        if not ends:
+            return False
+        source = min(ends, key=lambda end: abs(solids.steps[end] - step))
+        turn, start = rotations[step] @ rotations[solids.steps[source]].T, solids.positions[source]
+
+        def carry(mesh: Mesh) -> tuple[Mesh]:
+            return (mesh.with_vertices((mesh.vertices - start) @ turn.T + position),)
+
+        return self._edit("recovered", [source], [len(self.result.frames)], carry)
+
+    def _is_late_daughter(self, index: int) -> bool:
+        steps = self.solids.steps
+        return bool(steps[self.families[int(self.parents[index])]].min() < steps[index])
+
+    def _gaps(self) -> Iterator[tuple[int, list[int]]]:
+        """Yield each object before a gap with those that follow it: two if a mother was missed."""
+        steps, (early, late) = self.solids.steps, links_of(self.parents).T
+        gapped = np.isin(early, early[steps[late] - steps[early] > 1])
+        self.families: dict[int, list[int]] = {}
+        for parent, child in zip(early[gapped].tolist(), late[gapped].tolist(), strict=True):
+            self.families.setdefault(parent, []).append(child)
+        for parent, children in self.families.items():
+            yield parent, [child for child in children if steps[child] == steps[children[-1]]]
+
+    def fill_gaps(self, geometry: Geometry) -> None:
+        """Give each track a mesh in the frames that it skips, where there is evidence for one."""
+        solids, points, result = self.solids, self.scene.points, self.result
+        for early, followers in self._gaps():
+            late, skipped = followers[0], range(solids.steps[early] + 1, solids.steps[followers[0]])
+            end = points[followers].mean(axis=0)
+            start = end if self._is_late_daughter(late) else points[early]
+            for step in skipped:
+                frame = int(solids.times[step])
+                point = start + (end - start) * (step - skipped.start + 1) / (len(skipped) + 1)
+                position = self.scene.motion.restore(point, frame)
+                if not self.open[step] or not ((position > 0) & (position < geometry.extent)).all():
+                    continue
+                near = [i for i in self._near(point, step) if i not in result.removed]
+                depths = {host: solids.depth(host, position) for host in near}
+                hosts = [
+                    host for host in sorted(near, key=depths.__getitem__) if depths[host] < 1.3
+                ]
+                free = len(skipped) <= _LONGEST_RECOVERY and min(depths.values(), default=2) > 1.1
+                if any(self._split(host, early, late, point) for host in hosts) or (
+                    free and self._recover(early, late, position, step)
+                ):
+                    result.frames.append(frame)
+                    result.parents.append(result.parents[late])
+                    for follower in followers:
+                        result.parents[follower] = len(result.frames) - 1
+
+
+def mend(
+    meshes: Frames, scene: Scene, parents: Ints, geometry: Geometry, fixed: Collection[int]
+) -> Mending:
+    """Repair what the links show to be wrong.
+
+    Left alone are the `fixed` frames, empty ones, the first and the last, and any frame whose
+    cells mostly have no partner in the one before or after.
+    """
+    mender = _Mender(meshes, scene, parents, fixed)
+    mender.clear_loners(geometry)
+    mender.fill_gaps(geometry)
+    return mender.result
