@@ -1,23 +1,26 @@
 """What acts on a mesh, in physical units, and DM3D's way of saying it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
-from pydm3d.core.arrays import Array, Floats, Ints
+from pydm3d.core.arrays import Array, Floats, Ints, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.geometry import Geometry
 from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
-from pydm3d.mesh.energies import Energy, add_image_force
+from pydm3d.mesh.energies import Energy, add_image_force, as_field
 from pydm3d.mesh.measures import fill_mixed_areas, fill_normals
 from pydm3d.mesh.vectors import Vector, add_to_row, along, cross, dot, minus, row
 
 Force = Callable[[Mesh], Floats]
 """Any further force: given a mesh, it returns the (V, 3) moves of one step in µm."""
+
+PANEL_ENERGIES = (*(energy.value for energy in Energy if energy is not Energy.MASK), "smoothing")
+"""The energies that DM3D has."""
 
 # Beyond this, gamma is lost in the rounding of alpha and beta.
 _STIFFEST = 1e9
@@ -76,7 +79,8 @@ class Forces:
     extra: tuple[Force, ...] = ()
 
     def __post_init__(self) -> None:
-        _check(self, ("tension", "bending"))
+        _check(self, list(Energy), ("tension", "bending"))
+        object.__setattr__(self, "energy", Energy(self.energy))
 
     @property
     def weights(self) -> Weights:
@@ -94,25 +98,22 @@ class Parameters:
     alpha, beta, gamma
         Tension, bending and drag.
     energy, weight
-        The image energy and the "image weight".
+        One of `PANEL_ENERGIES`, and the "image weight".
     pressure, steric, normalize
         As in the panel; `normalize` evens out the triangles.
-    smoothing
-        The image weight of the panel's "smoothing" energy.
     """
 
     alpha: float = 1.0
     beta: float = 0.1
     gamma: float = 1000.0
-    energy: Energy = Energy.PERPENDICULAR_INTENSITY
+    energy: str = "perpendicular-intensity"
     weight: float = 0.0
     pressure: float = 0.0
     steric: float = 0.0
     normalize: float = 0.0
-    smoothing: float = 0.0
 
     def __post_init__(self) -> None:
-        _check(self, ("alpha", "beta"))
+        _check(self, PANEL_ENERGIES, ("alpha", "beta"))
         if not self.gamma * _STIFFEST > max(self.alpha, self.beta):
             raise InputError(
                 f"gamma is the drag: it must be above 0, and above a billionth of alpha and beta, "
@@ -121,23 +122,25 @@ class Parameters:
 
     def to_forces(self, geometry: Geometry) -> Forces:
         """Return the forces that move a mesh as DM3D does in an image of this geometry."""
+        smooths, pull = self.energy == "smoothing", self.weight * geometry.scale / self.gamma
         return Forces(
             tension=self.alpha / self.gamma,
             bending=self.beta / self.gamma,
-            energy=self.energy,
-            weight=self.weight * geometry.scale / self.gamma,
+            energy=Energy.NONE if smooths else Energy(self.energy),
+            weight=pull,
             pressure=0.3 * self.pressure / self.gamma,
-            smoothing=self.smoothing * geometry.scale**2 / self.gamma,
+            smoothing=pull * geometry.scale if smooths else 0.0,
             steric=100 * self.steric / self.gamma,
             equalize=2 * self.normalize / self.gamma,
         )
 
 
-def _check(settings: Forces | Parameters, stiffness: tuple[str, str]) -> None:
-    """Refuse values that mean nothing, and accept the energy by its name."""
-    if settings.energy not in list(Energy):
-        raise InputError(f"There is no energy '{settings.energy}'. Choose: {', '.join(Energy)}.")
-    object.__setattr__(settings, "energy", Energy(settings.energy))
+def _check(
+    settings: Forces | Parameters, energies: Sequence[str], stiffness: tuple[str, str]
+) -> None:
+    """Refuse values that mean nothing."""
+    if settings.energy not in energies:
+        raise InputError(f"There is no energy '{settings.energy}'. Choose: {', '.join(energies)}.")
     for name in (field.name for field in fields(settings) if field.type is float):
         value = getattr(settings, name)
         if not math.isfinite(value):
@@ -205,3 +208,15 @@ def add_forces(
         _add_equalizer(weights.equalize, points, faces, forces)
     if weights.spread:
         _add_spread(weights.spread, points, faces, normals, forces)
+
+
+def as_spacing(voxel_size: VoxelSize) -> Vector:
+    """Return a (z, y, x) voxel size as the (x, y, z) tuple that kernels take."""
+    return float(voxel_size[2]), float(voxel_size[1]), float(voxel_size[0])
+
+
+def node_forces(mesh: Mesh, forces: Forces, image: Array, voxel_size: VoxelSize) -> Floats:
+    """Return the (V, 3) moves in µm that a step starts from, before stiffness and neighbours."""
+    moves, points = np.zeros(mesh.vertices.shape), np.array(mesh.vertices)
+    add_forces(forces.weights, as_field(image), as_spacing(voxel_size), points, mesh.faces, moves)
+    return sum((force(mesh) for force in forces.extra), moves)

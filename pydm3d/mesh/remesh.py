@@ -12,7 +12,7 @@ from pydm3d.core.arrays import Array, Floats, Ints
 from pydm3d.core.errors import InputError
 from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
-from pydm3d.mesh.measures import area, is_sound
+from pydm3d.mesh.measures import area, is_closed
 from pydm3d.mesh.vectors import Vector, add_to_row, along, cross, dot, minus, row
 
 MOST_NODES = 1_000_000
@@ -37,8 +37,8 @@ def remesh(mesh: Mesh, shortest: float, longest: float) -> Mesh:
     fold the surface or leave under 12 nodes, or where the limits are much closer than 1 to 2.
     """
     check_edge_limits(shortest, longest)
-    if not is_sound(mesh):
-        raise InputError("Only a closed surface that is wound outward can be remeshed.")
+    if not is_closed(mesh):
+        raise InputError("A mesh is not a closed surface, so it cannot be remeshed. Delete it.")
     limits = float(shortest) ** 2, float(longest) ** 2
     points, corners = mesh.vertices.copy(), mesh.faces.ravel().astype(np.int64)
     if not _count_outside(points, corners, *limits):

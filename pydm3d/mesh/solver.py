@@ -13,10 +13,11 @@ from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.parallel import thread_map
 from pydm3d.mesh.energies import as_field
-from pydm3d.mesh.forces import Forces, Weights, add_forces
-from pydm3d.mesh.measures import is_sound, vertex_normals, volume
+from pydm3d.mesh.forces import Forces, Weights, add_forces, as_spacing
+from pydm3d.mesh.measures import is_closed, vertex_normals, volume
+from pydm3d.mesh.proximity import FaceTree
 from pydm3d.mesh.remesh import check_edge_limits, remesh
-from pydm3d.mesh.steric import Obstacle, neighbours, obstacle, ways_out
+from pydm3d.mesh.steric import mixed_normals, neighbours, ways_out
 from pydm3d.mesh.stiffness import System, build_system, solve
 from pydm3d.mesh.vectors import Vector, dot, minus, row
 
@@ -143,15 +144,14 @@ class _Motion:
         self, mesh: Mesh, forces: Forces, image: Array, voxel_size: VoxelSize, schedule: Schedule
     ) -> None:
         self.forces, self.image, self.schedule = forces, image, schedule
-        self.spacing = float(voxel_size[2]), float(voxel_size[1]), float(voxel_size[0])
+        self.spacing = as_spacing(voxel_size)
         self.bounds = _EVERYWHERE if schedule.bounds is None else np.array(schedule.bounds, float)
         self.mesh = self.reviewed = mesh
         self.system: System | None = None
-        self.index: Obstacle | None = None
         self.status = Status.OUT_OF_STEPS
         self.least_volume = _COLLAPSED_SHARE * abs(volume(mesh))
 
-    def advance(self, steps: int, others: Sequence[Obstacle] = ()) -> None:
+    def advance(self, steps: int, others: Sequence[FaceTree] = ()) -> None:
         """Take steps: in one call of the kernel, unless Python has a part in each."""
         forces, frozen = self.forces, self.schedule.frozen
         if self.system is None:
@@ -159,7 +159,9 @@ class _Motion:
         setting = self.system, forces.weights, self.image, self.spacing, self.bounds
         for count in [1] * steps if forces.extra or frozen else [steps]:
             mesh = self.mesh
-            pushes = forces.steric * ways_out(mesh, others)
+            pushes = np.zeros(mesh.vertices.shape)
+            if others:
+                pushes += forces.steric * ways_out(mesh.vertices, mixed_normals(mesh)[0], others)
             for force in forces.extra:
                 pushes += force(mesh)
             points = _advance(count, *setting, mesh.faces, mesh.vertices, pushes)
@@ -184,10 +186,10 @@ class _Motion:
             yielding = abs(gain) / steps > 0.1 * self.forces.tension * abs(pull) > 0
             still = speed / steps <= schedule.tolerance * voxel and not yielding
             self.status = Status.CONVERGED if still else Status.OUT_OF_STEPS
-            if schedule.edges and is_sound(mesh):
+            if schedule.edges and is_closed(mesh):
                 self.mesh = remesh(mesh, *schedule.edges)
             if self.mesh is not mesh:
-                self.system = self.index = None
+                self.system = None
                 if schedule.bounds is not None:
                     self.mesh = self.mesh.with_vertices(self.mesh.vertices.clip(*self.bounds))
         self.reviewed = self.mesh
@@ -195,13 +197,8 @@ class _Motion:
 
 def _step_together(motions: Sequence[_Motion]) -> None:
     """Move every mesh once, against its neighbours as they were before."""
-    obstacles = [obstacle(motion.mesh, motion.index) for motion in motions]
-
-    def move(item: tuple[_Motion, Obstacle, list[int]]) -> None:
-        motion, motion.index, near = item
-        motion.advance(1, [obstacles[j] for j in near])
-
-    list(thread_map(move, zip(motions, obstacles, neighbours(obstacles), strict=True)))
+    pairs = zip(motions, neighbours([motion.mesh for motion in motions]), strict=True)
+    list(thread_map(lambda pair: pair[0].advance(1, pair[1]), pairs))
 
 
 def _run(motions: Sequence[_Motion]) -> None:
