@@ -1,8 +1,11 @@
-"""A folder with one TIFF file for each frame."""
+"""A folder with one TIFF file for each frame, or for each frame and channel."""
 
 import logging
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,8 @@ from pydm3d.io.stack import Index, Stack
 from pydm3d.io.tiff import read_tiff
 
 log = logging.getLogger(__name__)
+
+_CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|channel)[ _-]?([0-9]+)")
 
 
 def tiff_files(folder: Path) -> list[Path]:
@@ -31,22 +36,38 @@ def read_folder(folder: Path) -> list[Stack]:
             f"{folder} holds no TIFF file. Give an image, or a folder with one TIFF for each frame."
         )
     first = read_tiff(files[0])
-    if any(a == "T" and n > 1 for a, n in zip(first[0].axes, first[0].shape, strict=True)):
+    lengths = dict(zip(first[0].axes, first[0].shape, strict=True))
+    if lengths.get("T", 1) > 1:
         if len(files) == 1:
             return first
         raise InputError(
             f"{files[0]} has several frames of its own, so {folder} is not one movie. "
             "Give one of its files."
         )
-    _check_numbering(folder, files)
-    contents = [first, *map(read_tiff, files[1:])]
-    for path, stacks in zip(files, contents, strict=True):
+    channels = _by_channel(files) if lengths.get("C", 1) == 1 else [files]
+    _check_numbering(folder, channels[0])
+
+    def checked(path: Path) -> list[Stack]:
+        stacks = read_tiff(path)
         if _summary(stacks) != _summary(first):
             raise InputError(
                 f"{path} ({_summary(stacks)}) differs from {files[0].name} ({_summary(first)}). "
                 f"Keep only the frames of one movie in {folder}."
             )
-    return [_joined(frames) for frames in zip(*contents, strict=True)]
+        return stacks
+
+    frames = []
+    for paths in zip(*channels, strict=True):
+        positions = zip(*map(checked, paths), strict=True)
+        frames.append([_joined("C", parts) if len(parts) > 1 else parts[0] for parts in positions])
+    return [
+        replace(
+            _joined("T", parts),
+            format=f"folder of {first[0].format} files",
+            added_axes="TC" if len(channels) > 1 else "T",
+        )
+        for parts in zip(*frames, strict=True)
+    ]
 
 
 def _summary(stacks: list[Stack]) -> str:
@@ -58,44 +79,56 @@ def _summary(stacks: list[Stack]) -> str:
     )
 
 
+def _by_channel(files: list[Path]) -> list[list[Path]]:
+    """Group files such as t1_ch2 by channel, if every channel has the same frames."""
+    channels: dict[int, dict[str, Path]] = defaultdict(dict)
+    for path in files:
+        name = path.stem.casefold()
+        if not (marks := list(_CHANNEL.finditer(name))):
+            return [files]
+        channels[int(marks[-1][1])][name[: marks[-1].start()] + name[marks[-1].end() :]] = path
+    names = {tuple(frames) for frames in channels.values()}
+    if len(names) > 1 or sum(map(len, channels.values())) < len(files):
+        return [files]
+    return [list(channels[number].values()) for number in sorted(channels)]
+
+
 def _check_numbering(folder: Path, files: list[Path]) -> None:
-    """Refuse names that count more than frames, such as t1_ch1, t1_ch2, t2_ch1."""
+    """Refuse names that count more than frames, such as p1_t1, p1_t2, p2_t1."""
     parts = [re.split(r"([0-9]+)", path.stem.casefold()) for path in files]
     columns = zip(*(map(int, part[1::2]) for part in parts), strict=False)
-    counter = next((column for column in columns if len(set(column)) > 1), (0,))
-    for i in range(1, len(files)):
-        if parts[i][::2] != parts[0][::2] or len(counter) == 1 or counter[i] == counter[i - 1]:
+    counter = next((column for column in columns if len(set(column)) > 1), (0,) * len(files))
+    steps = [later - earlier for earlier, later in pairwise(counter)]
+    for i, step in enumerate(steps):
+        if not step or parts[i][::2] != parts[i + 1][::2]:
             raise InputError(
-                f"{files[i - 1].name} and {files[i].name} in {folder} do not look like successive "
-                "frames: their names must differ in a frame number. Give one file, or keep one "
-                "channel of one movie in the folder, or join the channels in Fiji."
+                f"{files[i].name} and {files[i + 1].name} in {folder} do not look like successive "
+                "frames: the first number that changes in the names must be the frame number. "
+                "Give one file, or keep one movie in the folder, with every channel of each frame."
             )
-    steps = np.diff(np.array(counter, float))
-    if len(steps) and steps.min() == 1 and steps.max() > 1:
+    if steps and min(steps) == 1 < max(steps):
         log.warning(
             "%s skips a number after %s. The files are taken as successive frames.",
             folder,
-            files[int(np.argmax(steps > 1))].name,
+            files[steps.index(max(steps))].name,
         )
 
 
-def _joined(frames: tuple[Stack, ...]) -> Stack:
-    """Put a time axis before the axes of the files, in place of their own of length 1."""
-    first = frames[0]
-    kept = [a != "T" for a in first.axes]
+def _joined(letter: str, parts: Sequence[Stack]) -> Stack:
+    """Put a new axis before those of the parts, in place of their own of that name and length 1."""
+    first = parts[0]
+    kept = [axis != letter for axis in first.axes]
 
     def read(index: Index) -> Array:
         rest = iter(index[1:])
         within = tuple(next(rest) if keep else 0 for keep in kept)
         if isinstance(index[0], slice):
-            return np.stack([frame.read(within) for frame in frames[index[0]]])
-        return frames[index[0]].read(within)
+            return np.stack([part.read(within) for part in parts[index[0]]])
+        return parts[index[0]].read(within)
 
     return replace(
         first,
-        format=f"folder of {first.format} files",
-        axes="T" + first.axes.replace("T", ""),
-        shape=(len(frames), *(n for n, keep in zip(first.shape, kept, strict=True) if keep)),
+        axes=letter + first.axes.replace(letter, ""),
+        shape=(len(parts), *(n for n, keep in zip(first.shape, kept, strict=True) if keep)),
         read=read,
-        optional_axis=True,
     )

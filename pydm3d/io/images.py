@@ -227,8 +227,9 @@ def _named_axes(image: Image, axes: str) -> str:
     stack = image.stack
     pairs = list(enumerate(zip(stack.axes, stack.shape, strict=True)))
     long = [i for i, (letter, n) in pairs if n > 1 or letter in "YX"]
-    if stack.optional_axis and "T" not in axes and len(axes) == len(set(long) - {0}):
-        axes, long = "T" + axes, sorted({0, *long})
+    added = set(range(len(stack.added_axes)))
+    if set(axes).isdisjoint(stack.added_axes) and len(axes) == len(set(long) - added):
+        axes, long = stack.added_axes + axes, sorted({*added, *long})
     for chosen in (long, list(range(len(pairs)))):
         if len(chosen) == len(axes):
             letters = dict(zip(chosen, axes, strict=True))

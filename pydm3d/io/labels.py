@@ -25,6 +25,8 @@ def open_labels(
 ) -> Movie:
     """Open a label image as a one-channel movie of whole numbers.
 
+    DM3D's packed training labels are recognized, and read as one number for each object.
+
     Parameters
     ----------
     path
@@ -44,11 +46,18 @@ def open_labels(
             f"{path} has {len(movie.channels)} channels, but a label image has one. "
             "Save the labels' channel on its own (in Fiji: Image > Duplicate)."
         )
-    dtype = movie.dtype if movie.dtype.kind == "u" else np.dtype(np.uint32)
+    dtype = np.dtype(np.uint32 if movie.dtype.itemsize > 2 else np.uint16)
 
     def read(frame: int, channel: int, z: slice) -> Array:
         pixels = movie.reader(frame, channel, z)
-        if pixels.dtype.kind == "u" and pixels.itemsize < 4:
+        # Packed labels have no zero, which settles it for nearly every other image.
+        if pixels.size and pixels.flat[0] and pixels.min() == 1:
+            from pydm3d.io.packed import is_packed, unpack
+
+            whole = pixels if z == slice(None) else movie.reader(frame, channel, slice(None))
+            if is_packed(whole):
+                pixels = unpack(whole, movie.geometry.voxel_size)[z]
+        if pixels.dtype == np.uint16 == dtype:
             return pixels
         if not 0 <= pixels.min(initial=0) <= pixels.max(initial=0) <= LARGEST_CELL or (
             pixels.dtype.kind == "f" and (pixels != np.rint(pixels)).any()

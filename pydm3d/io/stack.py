@@ -29,6 +29,8 @@ class Stack:
         Takes a number or a slice for every axis, as NumPy does. Threads may call it at once.
     voxel_size, frame_interval, channels
         In µm, in seconds and by name, as far as the file gives them.
+    added_axes
+        The first letters of `axes` if they count a folder's files; ``--axes`` may omit them.
     """
 
     format: str
@@ -39,4 +41,4 @@ class Stack:
     voxel_size: Sides = (None, None, None)
     frame_interval: float | None = None
     channels: tuple[str, ...] = ()
-    optional_axis: bool = False
+    added_axes: str = ""

@@ -15,12 +15,13 @@ import numpy as np
 import trimesh
 from natsort import natsorted
 
-from pydm3d.core.arrays import Floats, Ints
+from pydm3d.core.arrays import Array, Floats, Ints
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike, replacing
 from pydm3d.core.geometry import Geometry
 from pydm3d.core.lineage import Lineage, Track
 from pydm3d.core.mesh import Mesh
+from pydm3d.core.movie import Movie
 from pydm3d.io.names import identify, track_colour
 
 _NAME = re.compile(r"cell([1-9][0-9]{0,8})_t([0-9]{1,6})(?:_p([1-9][0-9]{0,8}))?")
@@ -37,41 +38,62 @@ class _Part:
     identity: tuple[int, int, int] | None
 
 
-def write_surfaces(path: PathLike, lineage: Lineage) -> None:
-    """Write every mesh of a lineage into one file, in the format of its extension."""
+def write_surfaces(path: PathLike, lineage: Lineage, *, movie: Movie | None = None) -> None:
+    """Write every mesh of a lineage into one file, in the format of its extension.
+
+    The vertices of a PLY file also get their ``curvature`` (1/µm) and, with a `movie`, the
+    ``intensity_<channel from 1>`` at their place.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     if not lineage.frames:
         raise InputError(f"{path} was not written, as there is no mesh to put in it.")
-    surfaces = _surfaces(lineage, suffix)
+    surfaces = (
+        _surface(lineage.cells[cell], frame, mesh, coloured=suffix in (".ply", ".glb"))
+        for frame in lineage.frames
+        for cell, mesh in lineage.at(frame).items()
+    )
     with replacing(path) as temporary:
         if suffix == ".stl":
             # Only the text form of STL has names, and keeps touching cells apart.
             with temporary.open("w", encoding="ascii") as file:
                 file.writelines(map(trimesh.exchange.stl.export_stl_ascii, surfaces))
         elif suffix == ".ply":
-            parts = list(surfaces)
-            joined: Any = trimesh.util.concatenate(parts)
-            for key in _PROPERTIES:
-                values = np.array([part.metadata[key] for part in parts], np.int32)
-                joined.vertex_attributes[key] = values.repeat([len(p.vertices) for p in parts])
+            joined: Any = trimesh.util.concatenate(list(surfaces))
+            joined.vertex_attributes = _vertex_properties(lineage, movie)
             joined.export(temporary, "ply")
         else:
             scene = trimesh.Scene({surface.metadata["name"]: surface for surface in surfaces})
             scene.export(str(temporary), suffix[1:])
 
 
-def _surfaces(lineage: Lineage, suffix: str) -> Iterator[trimesh.Trimesh]:
+def _surface(track: Track, frame: int, mesh: Mesh, *, coloured: bool) -> trimesh.Trimesh:
+    name = f"cell{track.cell}_t{frame}" + (f"_p{track.mother}" if track.mother else "")
+    surface = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False, metadata={"name": name})
+    if coloured:
+        colour = np.frombuffer(bytes.fromhex(track_colour(track)[1:] + "ff"), np.uint8)
+        surface.visual = trimesh.visual.ColorVisuals(surface, vertex_colors=colour)
+    return surface
+
+
+def _vertex_properties(lineage: Lineage, movie: Movie | None) -> dict[str, Array]:
+    from pydm3d.mesh.measures import curvature
+    from pydm3d.mesh.sampling import intensity_at
+
+    columns = defaultdict(list)
     for frame in lineage.frames:
-        for cell, mesh in lineage.at(frame).items():
-            track = lineage.cells[cell]
-            name = f"cell{cell}_t{frame}" + (f"_p{track.mother}" if track.mother else "")
-            metadata = {"name": name, "cell": cell, "frame": frame, "mother": track.mother or 0}
-            surface = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False, metadata=metadata)
-            if suffix in (".ply", ".glb"):
-                colour = np.frombuffer(bytes.fromhex(track_colour(track)[1:] + "ff"), np.uint8)
-                surface.visual = trimesh.visual.ColorVisuals(surface, vertex_colors=colour)
-            yield surface
+        meshes = lineage.at(frame)
+        for cell, mesh in meshes.items():
+            identity = (cell, frame, lineage.cells[cell].mother or 0)
+            for key, value in zip(_PROPERTIES, identity, strict=True):
+                columns[key].append(np.full(len(mesh.vertices), value, np.int32))
+            columns["curvature"].append(curvature(mesh).astype(np.float32))
+        if movie:
+            points = np.concatenate([mesh.vertices for mesh in meshes.values()])
+            for channel in range(len(movie.channels)):
+                values = intensity_at(points, movie.read(frame, channel), movie.geometry)
+                columns[f"intensity_{channel + 1}"].append(values.astype(np.float32))
+    return {key: np.concatenate(parts) for key, parts in columns.items()}
 
 
 def read_surfaces(path: PathLike, geometry: Geometry | None = None) -> tuple[Track, ...]:
@@ -117,6 +139,11 @@ def read_surfaces(path: PathLike, geometry: Geometry | None = None) -> tuple[Tra
 
 def _parts(path: Path) -> Iterator[_Part]:
     with path.open("rb") as file:
+        # trimesh passes over an unfinished solid at the end of a text STL.
+        file.seek(max(0, path.stat().st_size - 200))
+        if path.suffix.lower() == ".stl" and b"vertex " in file.read().rpartition(b"endsolid")[2]:
+            raise ValueError("it ends too soon")
+        file.seek(0)
         scene = trimesh.load_scene(
             file,
             path.suffix[1:].lower(),

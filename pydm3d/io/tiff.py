@@ -3,6 +3,7 @@
 import logging
 import math
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -42,6 +43,30 @@ def _reading(path: Path) -> Iterator[None]:
         raise _damaged(path, error) from error
 
 
+class _Handles:
+    """Keeps the files of an image open for just as long as any thread is reading."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._cache = tifffile.FileCache(lock=self._lock)
+        self._readers = 0
+
+    def read(self, stored: list[Any], pages: Array) -> None:
+        """Decode tifffile's pages into an array. Only fetching their bytes holds the lock."""
+        with self._lock:
+            self._readers += 1
+        try:
+            for source, page in zip(stored, pages, strict=True):
+                self._cache.open(source.parent.filehandle)
+                source.asarray(out=page, lock=self._lock, maxworkers=1)
+                self._cache.close(source.parent.filehandle)
+        finally:
+            with self._lock:
+                self._readers -= 1
+                if not self._readers:
+                    self._cache.clear()
+
+
 def read_tiff(path: Path) -> list[Stack]:
     """Return the images in a TIFF file. No pixel is read, and the file is not kept open."""
     with _reading(path), tifffile.TiffFile(path) as tiff:
@@ -59,7 +84,8 @@ def read_tiff(path: Path) -> list[Stack]:
                     pages, (len(series), *first.shape), first.dtype, "I" + first.axes
                 )
             ]
-        stacks = [_stack(path, one) for one in series]
+        files = _Handles()
+        stacks = [_stack(path, one, files) for one in series]
         if series[0].kind in ("ome", "mmstack") and tiff.ome_metadata:
             return _with_ome_metadata(stacks, series, tiff.ome_metadata)
         return [_with_imagej_metadata(stack, tiff) for stack in stacks]
@@ -77,7 +103,7 @@ def _check_complete(path: Path, tiff: tifffile.TiffFile) -> None:
             raise _damaged(path, f"it breaks off after plane {len(tiff.pages)}")
 
 
-def _stack(path: Path, series: tifffile.TiffPageSeries) -> Stack:
+def _stack(path: Path, series: tifffile.TiffPageSeries, files: _Handles) -> Stack:
     axes, shape = series.get_axes(squeeze=False), series.get_shape(squeeze=False)
     if axes[-1] == "S" and shape[-1] == 1:
         axes, shape = axes[:-1], shape[:-1]
@@ -88,7 +114,8 @@ def _stack(path: Path, series: tifffile.TiffPageSeries) -> Stack:
         raise _damaged(path, "its planes do not have the size that its description says")
     split = min(within[-1], len(shape) - 2)
     count = math.prod(shape[:split])
-    fill = (_paged if series.dataoffset is None else _contiguous)(path, series, count)
+    scattered = series.dataoffset is None
+    fill = _paged(path, series, count, files) if scattered else _contiguous(path, series, count)
     numbers = np.arange(count).reshape(shape[:split])
     size = path.stat().st_size
 
@@ -129,7 +156,7 @@ def _contiguous(path: Path, series: tifffile.TiffPageSeries, count: int) -> _Pag
     return fill
 
 
-def _paged(path: Path, series: tifffile.TiffPageSeries, count: int) -> _PageReader:
+def _paged(path: Path, series: tifffile.TiffPageSeries, count: int, files: _Handles) -> _PageReader:
     """Read planes that are compressed, tiled, scattered, or spread over several files."""
     stored: list[Any] = [
         page
@@ -139,21 +166,7 @@ def _paged(path: Path, series: tifffile.TiffPageSeries, count: int) -> _PageRead
     ]
     if len(stored) != count:
         raise _damaged(path, f"it has {len(stored)} of its {count} planes")
-    files = tifffile.FileCache()
-
-    def fill(numbers: Ints, pages: Array) -> None:
-        try:
-            for number, page in zip(numbers.tolist(), pages, strict=True):
-                handle = stored[number].parent.filehandle
-                files.open(handle)
-                try:
-                    stored[number].asarray(out=page, lock=files.lock, maxworkers=1)
-                finally:
-                    files.close(handle)
-        finally:
-            files.clear()
-
-    return fill
+    return lambda numbers, pages: files.read([stored[i] for i in numbers], pages)
 
 
 def _with_imagej_metadata(stack: Stack, tiff: tifffile.TiffFile) -> Stack:

@@ -133,7 +133,7 @@ def _write_meshes(given: Convertible, target: Path, goal: Format) -> None:
     else:
         from pydm3d.io.surfaces import write_surfaces
 
-        write_surfaces(target, given.shapes)
+        write_surfaces(target, given.shapes, movie=given.movie)
         if len(given.shapes.frames) > 1:
             log.info(
                 "All %d frames lie on top of each other. For one file a frame, write to %s.",
@@ -155,7 +155,7 @@ def _write_each_frame(given: Convertible, pattern: Path, overwrite: bool) -> lis
     for done, (frame, target) in enumerate(targets.items(), 1):
         present = lineage.at(frame).items()
         tracks = (replace(lineage.cells[cell], meshes={frame: mesh}) for cell, mesh in present)
-        write_surfaces(target, Lineage(lineage.geometry, tuple(tracks)))
+        write_surfaces(target, Lineage(lineage.geometry, tuple(tracks)), movie=given.movie)
         given.progress("Writing surfaces", done, len(targets))
     return list(targets.values())
 

@@ -138,25 +138,16 @@ def load_labels(
     axes: str | None = None,
     position: int | None = None,
 ) -> Movie:
-    """Open labels like `open_labels`, and DM3D's packed labels and training folders too."""
-    from pydm3d.io.packed import is_packed, training_pairs, unpack
+    """Open a label image like `open_labels`, or the labels in a folder of DM3D training data."""
 
     def opened(file: Path) -> Movie:
         return open_labels(file, like=like, voxel_size=voxel_size, axes=axes, position=position)
 
-    if format_of(path) is Format.TRAINING:
-        labels = _numbered(path, [opened(file) for _, file in training_pairs(path)])
-    else:
-        labels = opened(path)
-    dtype = np.promote_types(labels.dtype, np.uint16)
+    if format_of(path) is not Format.TRAINING:
+        return opened(path)
+    from pydm3d.io.packed import training_pairs
 
-    def read(frame: int, _channel: int, z: slice) -> Array:
-        pixels = labels.read(frame)
-        if is_packed(pixels):
-            pixels = unpack(pixels, labels.geometry.voxel_size)
-        return pixels[z].astype(dtype, copy=False)
-
-    return replace(labels, dtype=dtype, reader=read)
+    return _numbered(path, [opened(file) for _, file in training_pairs(path)])
 
 
 def _numbered(folder: Path, files: Sequence[Movie]) -> Movie:
