@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -29,3 +29,8 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
         writer = csv.writer(file)
         writer.writerow(map(_field, header))
         writer.writerows(map(_field, row) for row in rows)
+
+
+def write_columns(path: PathLike, columns: Mapping[str, Iterable[object]]) -> None:
+    """Write a table that is given as columns by heading; see `write_csv`."""
+    write_csv(path, list(columns), zip(*columns.values(), strict=True))

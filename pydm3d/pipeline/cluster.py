@@ -1,0 +1,58 @@
+"""Running frames on a Dask cluster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pydm3d import __version__
+from pydm3d.core.errors import InputError, needs_extra
+from pydm3d.pipeline.checkpoints import Segmented, process_frame
+from pydm3d.pipeline.frame import Settings
+from pydm3d.pipeline.source import Source
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """Yield a client of the scheduler at an address, or None for no address."""
+    if scheduler is None:
+        yield None
+        return
+    with needs_extra("cluster"):
+        from distributed import Client
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). "
+            "Give the address that the scheduler printed, such as tcp://HOST:8786."
+        ) from None
+    with client:
+        yield client
+
+
+def _work(frame: int, source: Source, settings: Settings, version: str) -> Segmented:
+    if version != __version__:
+        raise InputError(f"A worker runs pydm3d {__version__}. Install {version} there.")
+    return process_frame(source.open(), frame, settings)
+
+
+def cluster_map(
+    client: Any, source: Source, frames: Sequence[int], settings: Settings
+) -> Iterator[tuple[int, Segmented | BaseException]]:
+    """Yield each frame with its result or its error, in the order in which they finish.
+
+    Workers read the image themselves and send back meshes; only the caller writes. Dask gives the
+    frames of a lost worker to another.
+    """
+    from distributed import as_completed
+
+    options = {"source": source, "settings": settings, "version": __version__}
+    waiting = dict(zip(client.map(_work, frames, pure=False, **options), frames, strict=True))
+    for future in as_completed(waiting, loop=client.loop):
+        outcome: Segmented | BaseException
+        try:
+            outcome = future.result()
+        except Exception as error:
+            outcome = error
+        yield waiting.pop(future), outcome
+        future.release()

@@ -1,0 +1,230 @@
+"""The main job: from a movie to a result folder."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from pydm3d.core.arrays import VoxelSize
+from pydm3d.core.errors import InputError
+from pydm3d.core.files import PathLike
+from pydm3d.core.movie import Channel, Movie
+from pydm3d.core.progress import Progress, silent
+from pydm3d.pipeline import earlier
+from pydm3d.pipeline.checkpoints import Checkpoints
+from pydm3d.pipeline.cluster import connected
+from pydm3d.pipeline.finish import finish
+from pydm3d.pipeline.folder import WORK, locked
+from pydm3d.pipeline.frame import Settings
+from pydm3d.pipeline.frames import frames_at_once, segment_frames
+from pydm3d.pipeline.job import Job, Start, Tracking, choose_channels
+from pydm3d.pipeline.outputs import derived_names
+from pydm3d.pipeline.record import write_run
+from pydm3d.pipeline.results import Results
+from pydm3d.pipeline.source import Source
+
+log = logging.getLogger(__name__)
+
+
+def segment(
+    image: PathLike | Movie,
+    output: PathLike,
+    *,
+    nuclei: Channel | None = None,
+    membranes: Channel | None = None,
+    start: Start = "image",
+    diameter: float | None = None,
+    cell_diameter: float | None = None,
+    model: PathLike | None = None,
+    membrane_model: PathLike | None = None,
+    frames: slice | Sequence[int] | None = None,
+    tracking: Tracking = "assignment",
+    repair: bool = True,
+    keep: PathLike | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    voxel_size: VoxelSize | None = None,
+    axes: str | None = None,
+    position: int | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Segment and track a movie, and write its result folder.
+
+    Each frame is saved as it is done: after any interruption, the same call goes on from there.
+
+    Parameters
+    ----------
+    image
+        A file that `open_movie` reads, or a `Movie`.
+    output
+        The result folder.
+    nuclei, membranes
+        Their channels, by name or by number from 1. A one-channel image needs neither.
+    start
+        What the pixels are: a micrograph, a distance image (one channel, or the last of three),
+        or labels.
+    diameter, cell_diameter
+        Of a typical nucleus and a typical cell, in µm. By default they are estimated.
+    model, membrane_model
+        Model files to use in place of the bundled ones.
+    frames
+        Counted from 0. They are added to those already in the folder.
+    tracking
+        "assignment" for whole-movie tracking with divisions, "boxes" for the paper's method.
+    repair
+        Let tracking mend errors of single frames.
+    keep
+        A mesh file or result folder. Its meshes are kept, and only cells that it lacks are added.
+    scheduler
+        The address of a Dask scheduler whose workers can read `image`.
+    overwrite
+        Replace a result of other settings, or one that was edited. Corrected frames keep their
+        meshes even so, and edited files go to ``backups``.
+    voxel_size, axes, position
+        As for `open_movie`.
+
+    Raises
+    ------
+    InputError
+        For bad input, before anything is written; or if frames failed, once the rest is written.
+    """
+    folder, source = Path(output), None
+    if not isinstance(image, Movie):
+        source = Source(str(Path(image).resolve()), voxel_size, axes, position)
+        image = source.open(Path(image))
+    elif scheduler is not None:
+        raise InputError("Dask workers read the image themselves. Give its path, not a Movie.")
+    settings = Settings(
+        *choose_channels(image, nuclei, membranes, start),
+        source=start,
+        diameter=diameter,
+        cell_diameter=cell_diameter,
+        model=None if model is None else str(model),
+        membrane_model=None if membrane_model is None else str(membrane_model),
+    )
+    job = Job(image, source, settings, tracking, repair, keep)
+    chosen = image.select_frames(frames)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give -o a folder.")
+    if source and Path(source.path) in [folder.resolve() / name for name in earlier.ALL_NAMES]:
+        raise InputError(f"The result would replace {image.name} itself. Choose another folder.")
+    frames_at_once(image, job.settings)
+
+    with connected(scheduler) as client, _working_in(folder):
+        wanted = _frames_wanted(job, folder, chosen, overwrite)
+        log.info(_description(job))
+        if wanted is None:
+            _bring_up_to_date(job, folder, progress)
+        else:
+            saved = Checkpoints.of(folder, job.key)
+            settings, failed = segment_frames(job, wanted, saved, client, progress)
+            _frames_wanted(job, folder, chosen, overwrite)  # The user may have edited meanwhile.
+            finish(job, folder, wanted, settings, failed, progress)
+        results = Results(folder)
+        _summarize(results)
+    if failed := {frame: c for frame, c in results.run.failed_frames.items() if frame in chosen}:
+        raise InputError(
+            f"{image.name}: {len(failed)} of {len(chosen)} frames failed ({_listed(failed)}). "
+            f"{folder} holds the others. Remove the cause and run the same command again."
+        )
+    return results
+
+
+def _listed(frames: Mapping[int, object] | Sequence[int]) -> str:
+    return ", ".join(map(str, sorted(frames)[:12])) + ", ..." * (len(frames) > 12)
+
+
+@contextmanager
+def _working_in(folder: Path) -> Iterator[None]:
+    """Hold a folder's lock. If the block fails with no frame saved, leave nothing behind."""
+    work = folder / WORK
+    new = list(takewhile(lambda path: not path.exists(), (work, *work.parents)))
+    fruitless = False
+    try:
+        with locked(folder):
+            try:
+                yield
+            except BaseException:
+                fruitless = not any(work.glob("frames/*/[0-9]*"))
+                raise
+    finally:
+        if new and fruitless:
+            shutil.rmtree(work, ignore_errors=True)
+            with suppress(OSError):
+                for path in new[1:]:
+                    path.rmdir()
+
+
+def _description(job: Job) -> str:
+    movie, interval = job.movie, job.movie.geometry.frame_interval
+    pace = f", {interval:g} s apart," if interval and movie.n_frames > 1 else ""
+    uses = " and ".join(f"{kind} from channel {job.parameters[kind]}" for kind in job.kinds)
+    return (
+        f"{movie.name}: {movie.n_frames} frame(s){pace} of {movie.geometry}; "
+        f"{uses} of {len(movie.channels)}."
+    )
+
+
+def _frames_wanted(job: Job, folder: Path, chosen: list[int], overwrite: bool) -> list[int] | None:
+    """Return the frames to segment, or None if the folder has them all. Refuse to lose work."""
+    kept, wanted = job.kept(), set(chosen)
+    corrected, _ = earlier.corrections(job, folder)
+    if Results.is_at(folder) and not overwrite:
+        results = Results(folder)
+        done = results.run.pixel_checksums.keys()
+        own = {path.resolve() for path in (folder, results.meshes_path())}
+        changes = earlier.changes(job, results.run)
+        if changes and not (job.keep and Path(job.keep).resolve() in own):
+            raise InputError(
+                f"{folder} holds another result: {'; '.join(changes)}. Choose another folder, or "
+                "add --overwrite to replace it (corrected frames keep their meshes)."
+            )
+        whole = all(results.meshes_path(kind).exists() for kind in results.kinds)
+        if whole and wanted <= done and not kept:
+            return None
+        wanted.update(frame for frame in done if frame < job.movie.n_frames)
+    if not overwrite and (theirs := earlier.users_files(folder, job.kinds)):
+        raise InputError(
+            f"{folder} has files that were edited or made elsewhere ({', '.join(theirs)}). Choose "
+            "another folder, or add --overwrite: they then go to backups, corrected frames keep "
+            "their meshes, and all cells are tracked and numbered anew."
+        )
+    return sorted(wanted.union(corrected))
+
+
+def _bring_up_to_date(job: Job, folder: Path, progress: Progress) -> None:
+    """Follow a moved image and edited meshes, and replace missing files."""
+    results = Results(folder)
+    run = results.run
+    log.info("These frames are already segmented.")
+    if job.source and job.stamp != run.stamp:
+        link = job.link(folder, min(run.pixel_checksums))
+        write_run(folder, replace(run, image=link, stamp=job.stamp))
+    if results.stale or not all((folder / name).exists() for name in derived_names(run.kinds)):
+        results.refresh(progress=progress)
+
+
+def _summarize(results: Results) -> None:
+    run, lineage = results.run, results.lineage(lazy=True)
+    counts = dict.fromkeys(run.frames, 0)
+    for track in lineage.tracks:
+        for frame in track.meshes:
+            counts[frame] = counts.get(frame, 0) + 1
+    fewest, most = min(counts.values()), max(counts.values())
+    if most:
+        log.info(
+            "%s cell(s) a frame in %d frame(s): %d track(s), %d division(s), %d repair(s).",
+            fewest if fewest == most else f"{fewest} to {most}",
+            len(counts),
+            len(lineage.tracks),
+            len(lineage.divisions),
+            len(run.repairs),
+        )
+    else:
+        log.warning("No cells were found. Check the channel and the voxel size, or set --diameter.")
+    if run.corrected_frames:
+        log.info("Corrected frames are as you left them: %s.", _listed(run.corrected_frames))
+    log.info("Results: %s\nReport: %s", results.folder, results.report_path)
