@@ -13,6 +13,7 @@ from pathlib import Path
 import cc3d
 import numpy as np
 from scipy import ndimage
+from scipy.sparse import csr_array
 
 from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.core.errors import InputError
@@ -21,18 +22,15 @@ from pydm3d.core.movie import Movie
 from pydm3d.core.progress import Progress, silent
 from pydm3d.io.folders import tiff_files
 from pydm3d.io.images import write_movie
-from pydm3d.mesh.distance import erosion_count
+from pydm3d.mesh.distance import erosion_count, z_interval
 from pydm3d.mesh.regions import label_boxes
-from pydm3d.mesh.watershed import neighbour_steps, occupied_box, watershed
+from pydm3d.mesh.watershed import neighbour_steps, numbered, occupied_box, watershed
 
 log = logging.getLogger(__name__)
 
 BACKGROUND, BORDER, INSIDE = 1, 2, 4
 _DEEPEST = 31  # The most that five bits hold. DM3D lets 32 wrap around to 0.
-
-
-def _z_every(voxel_size: VoxelSize) -> int:
-    return max(1, int(voxel_size[0] / voxel_size[2]))
+_SPECK_OUTLINE = 16  # voxels
 
 
 def _holes(occupied: Array) -> Array:
@@ -47,7 +45,7 @@ def pack(labels: Array, voxel_size: VoxelSize) -> Array:
     boxes = label_boxes(labels, margin=1)
     for value, box in boxes.items():
         inside = labels[box] == value
-        depth = erosion_count(inside, z_every=_z_every(voxel_size), rounds=_DEEPEST)
+        depth = erosion_count(inside, z_every=z_interval(voxel_size), rounds=_DEEPEST)
         off_outline = erosion_count(inside, z_every=2, rounds=1)
         np.copyto(packed[box], BORDER + off_outline * (INSIDE - BORDER + 8 * depth), where=inside)
     if boxes:
@@ -59,13 +57,20 @@ def pack(labels: Array, voxel_size: VoxelSize) -> Array:
 
 def is_packed(labels: Array) -> bool:
     """Whether a (z, y, x) image holds packed training labels rather than one number an object."""
-    if labels.min() < BACKGROUND or labels.max() > 255:
-        return False
-    return bool(((labels == BACKGROUND) | (labels == BORDER) | (labels % 8 == INSIDE)).all())
+    highest = BACKGROUND
+    for plane in labels:
+        values = plane.astype(np.uint8)
+        inside, background = values & 7 == INSIDE, values == BACKGROUND
+        if not ((inside | background | (values == BORDER)) & (values == plane)).all():
+            return False
+        if (inside[1:] & background[:-1]).any() or (inside[:-1] & background[1:]).any():
+            return False  # An outline always lies between the two.
+        highest = max(highest, values.max())
+    return bool(highest != BORDER)
 
 
-def _filled_holes(plane: Array) -> Array:
-    """Find the enclosed background of a packed (y, x) plane, which has the value of a cap.
+def _open_holes(plane: Array) -> None:
+    """Clear the enclosed background of a packed (y, x) plane, which has the value of a cap.
 
     A cap's outline is its own, whereas a hole's outline also touches the inside of an object.
     """
@@ -73,7 +78,7 @@ def _filled_holes(plane: Array) -> Array:
     flat = np.bincount(parts[plane > INSIDE], minlength=count + 1) == 0
     flat[0] = False
     if count < 2 or not flat.any():
-        return np.zeros(plane.shape, bool)
+        return
     y, x = np.nonzero(plane == BORDER)
     padded = np.pad(parts, 1)
     around = np.sort([padded[y + j, x + i] for j in range(3) for i in range(3)], axis=0)
@@ -81,20 +86,30 @@ def _filled_holes(plane: Array) -> Array:
     outline = np.bincount(distinct.ravel(), minlength=count + 1)
     common = distinct[:, np.count_nonzero(distinct, axis=0) > 1]
     shared = np.bincount(common.ravel(), minlength=count + 1)
-    return (flat & (2 * shared > outline))[parts]
+    holes = (flat & (2 * shared > outline))[parts]
+    # A speck may as well be the tip of an object, and is left to its neighbours.
+    plane[holes] = np.where(outline[parts[holes]] > _SPECK_OUTLINE, BACKGROUND, BORDER)
 
 
-def _claim(basins: Array, loose: Array, steps: Array) -> None:
-    """Give the voxels of `loose` to the basins that reach them, and the rest new numbers."""
-    flat = basins.ravel()
-    voxels, count = np.flatnonzero(loose & (basins == 0)), 0
+def _unite_sections(plane: Array, basins: Array) -> None:
+    """Give all that one outline encloses to the basin that holds most of its depth."""
+    inside = plane >= INSIDE
+    if inside.any():
+        parts = ndimage.label(inside)[0][inside]
+        votes = csr_array((plane[inside].astype(float) ** 2, (parts, basins[inside])))
+        basins[inside] = votes.argmax(axis=1)[parts]
+
+
+def _claim(basins: Array, wanted: Array, steps: Array) -> int:
+    """Give the free voxels of `wanted` to the basins that reach them; return how many are left."""
+    flat, strides = basins.ravel(), steps @ np.array([basins[0].size, basins.shape[2], 1])
+    voxels, count = np.flatnonzero(wanted & (basins == 0)), 0
     while len(voxels) != count:
         count = len(voxels)
-        around = flat[voxels + (steps @ basins.strides // basins.itemsize)[:, None]]
+        around = flat[voxels + strides[:, None]]
         flat[voxels] = around[(around > 0).argmax(axis=0), np.arange(count)]
         voxels = voxels[flat[voxels] == 0]
-    if count:
-        flat[voxels] = cc3d.connected_components(loose & (basins == 0)).ravel()[voxels] + flat.max()
+    return count
 
 
 def unpack(packed: Array, voxel_size: VoxelSize) -> Array:
@@ -105,21 +120,24 @@ def unpack(packed: Array, voxel_size: VoxelSize) -> Array:
     """
     if not is_packed(packed):
         raise InputError("The image does not hold DM3D's packed labels (1, 2 and 4 + 8d).")
-    occupied = packed > BACKGROUND
-    if not occupied.any():
+    box = occupied_box(packed, BACKGROUND)
+    if box is None:
         return np.zeros(packed.shape, np.uint16)
-    box = occupied_box(occupied)
     values = np.pad(packed[box].astype(np.uint8, order="C"), 1)
     for plane in values:
-        plane[_filled_holes(plane)] = BACKGROUND
+        _open_holes(plane)
     # A depth that has survived a round along z proves that the voxels above and below are its own.
-    apart_below = np.minimum(np.arange(256) - 3, 2 * _z_every(voxel_size) + 1)
-    basins, _, _ = watershed(values >> 2, apart_below, neighbour_steps(voxel_size, along_z=False))
-    _claim(basins, values == BORDER, neighbour_steps(voxel_size))
-    used = np.bincount(basins[basins > 0], minlength=1) > 0
-    labels = np.zeros(packed.shape, np.uint16 if used.sum() < 2**16 else np.uint32)
-    labels[box] = used.cumsum().astype(labels.dtype)[basins[1:-1, 1:-1, 1:-1]]
-    return labels
+    apart_below = np.minimum(np.arange(256) - 3, 2 * z_interval(voxel_size) + 1)
+    basins, _, _ = watershed(values >> 2, apart_below, np.zeros((0, 3), int))
+    for plane, owners in zip(values, basins, strict=True):
+        _unite_sections(plane, owners)
+    border = values == BORDER
+    for along_z in (False, True):
+        loose = _claim(basins, border, neighbour_steps(voxel_size, along_z=along_z))
+    if loose:
+        specks = cc3d.connected_components(border & (basins == 0))
+        basins[specks > 0] = specks[specks > 0] + basins.max()
+    return numbered(basins, np.bincount(basins[basins > 0], minlength=1) > 0, box, packed.shape)
 
 
 def write_training_folders(

@@ -25,7 +25,9 @@ def facing_cells(meshes: Mapping[int, Mesh], reach: float) -> dict[int, Ints]:
     if not 0 <= reach < math.inf:
         raise InputError(f"The reach of a contact must be a length in µm, not {reach}.")
     meshes = dict(meshes)
-    facing = {cell: np.zeros(len(mesh.faces), np.int64) for cell, mesh in meshes.items()}
+    facing: dict[int, Ints] = {
+        cell: np.zeros(len(mesh.faces), np.int64) for cell, mesh in meshes.items()
+    }
     cells = [cell for cell, mesh in meshes.items() if len(mesh.faces)]
     margin = reach / 2 + 1e-6
     boxes = np.reshape([meshes[cell].bounds for cell in cells], (-1, 2, 3)) + [[-margin], [margin]]

@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from pydm3d.core.arrays import Array
+from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.mesh.regions import label_boxes
 
 DEEPEST = 32
 """The count at which the transform saturates."""
+
+
+def z_interval(voxel_size: VoxelSize) -> int:
+    """Return after how many rounds DM3D's training labels erode along z."""
+    return max(1, int(voxel_size[0] / voxel_size[2]))
 
 
 def erosion_count(inside: Array, *, z_every: int = 1, rounds: int = DEEPEST) -> Array:

@@ -12,6 +12,7 @@ import cc3d
 import edt
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
 from pydm3d.core.arrays import Array, Floats
 from pydm3d.core.errors import InputError
@@ -47,7 +48,7 @@ def _even_out(mesh: Mesh, edge: float) -> Mesh:
 
 @dataclass(frozen=True, eq=False)
 class _Solid:
-    """Meshes as cubic voxels of side `step`, the first at `origin` (x, y, z)."""
+    """Meshes as cubic voxels of side `step`, the first at `origin`; the planes of 0 are walls."""
 
     inside: Array
     step: float
@@ -58,8 +59,8 @@ class _Solid:
         nodes = np.vstack([mesh.vertices for mesh in meshes])
         low, high = nodes.min(axis=0) - margin, nodes.max(axis=0) + margin
         step = max(((high - low).prod() / _VOXELS) ** (1 / 3), (high - low).max() / 256)
-        counts = np.ceil((high - low) / step) + 2
-        origin = (low + high - (counts - 1) * step) / 2
+        first = np.floor(low / step) - 1
+        counts, origin = np.ceil(high / step) + 1 - first, (first + 0.5) * step
         moved = {i: mesh.with_vertices(mesh.vertices - origin) for i, mesh in enumerate(meshes)}
         grid = Geometry(tuple(counts[::-1]), (step, step, step))
         return cls(binary_image(moved, grid) > 0, step, origin)
@@ -80,15 +81,19 @@ def split(mesh: Mesh, point: ArrayLike, normal: ArrayLike) -> tuple[Mesh, Mesh]:
     If the plane cuts off several pieces, as from the arms of a U, the largest on each side is
     that side, and the others stay with what they hang on.
     """
-    edge, normal = _typical_edge([mesh]), _vector(normal, "normal")
-    solid = _Solid.of([mesh])
-    z, y, x = np.indices(solid.inside.shape, sparse=True)
-    offset = (_vector(point, "point") - solid.origin) @ normal / solid.step
-    ahead = x * normal[0] + y * normal[1] + z * normal[2] > offset
+    edge, point, normal = _typical_edge([mesh]), _vector(point, "point"), _vector(normal, "normal")
+    if not normal.any():
+        raise InputError("The plane's normal must have a direction.")
+    # On axes that make the plane z = 0, the cut runs exactly between two slices.
+    turn = Rotation.align_vectors([(0, 0, 1)], [normal])[0].as_matrix()
+    solid = _Solid.of([mesh.with_vertices((mesh.vertices - point) @ turn.T)])
+    ahead = (solid.origin[2] + solid.step * np.arange(len(solid.inside)) > 0)[:, None, None]
     if not (solid.inside & ahead).any() or not (solid.inside & ~ahead).any():
-        raise InputError("The plane does not cut the mesh. Give a point inside it, and a normal.")
-    back = _largest_piece(solid.inside & ~_largest_piece(solid.inside & ahead))
-    return solid.surface(solid.inside & ~back, edge), solid.surface(back, edge)
+        raise InputError("The plane does not cut the mesh. Give a point inside it.")
+    behind = _largest_piece(solid.inside & ~_largest_piece(solid.inside & ahead))
+    halves = (solid.surface(part, edge) for part in (solid.inside & ~behind, behind))
+    front, back = (half.with_vertices(half.vertices @ turn + point) for half in halves)
+    return front, back
 
 
 def merge(*meshes: Mesh, gap: float | None = None) -> Mesh:
@@ -145,21 +150,20 @@ def sculpt(
     radius
         In µm. The pull fades to nothing there.
     nodes
-        Indices of the only nodes that may be dragged; all by default.
+        Indices of the only nodes that may be dragged. Without them, stretched parts gain nodes.
     """
     start, end = _vector(start, "start"), _vector(end, "end")
     length = math.dist(start, end)
     if not 0 < radius < math.inf or 8 * length > _MOST_BRUSH_STEPS * radius:
         raise InputError(f"The brush needs a radius in µm that suits its stroke, not {radius}.")
-    edge = min(_typical_edge([mesh]), radius / 2)
-    # Short steps make the stroke a smooth flow of space, which cannot pass one wall through another.
+    edge = min(_typical_edge([mesh]), radius / 3)
+    free = True if nodes is None else np.isin(np.arange(len(mesh.vertices)), nodes)
+    # In short steps the stroke is a smooth flow of space, which takes no wall through another.
     steps = math.ceil(8 * length / radius)
     for centre in np.linspace(start, end, steps, endpoint=False):
         if nodes is None:
             mesh = remesh(mesh, 0.3 * edge, 2 * edge)
-        pull = (1 - ((mesh.vertices - centre) ** 2).sum(axis=1) / radius**2).clip(0) ** 2
-        if nodes is not None:
-            pull *= np.isin(np.arange(len(pull)), np.arange(len(pull))[np.asarray(nodes)])
+        pull = free * (1 - ((mesh.vertices - centre) ** 2).sum(axis=1) / radius**2).clip(0) ** 2
         mesh = mesh.with_vertices(mesh.vertices + pull[:, None] * (end - start) / steps)
     if not is_sound(mesh):
         raise InputError("The stroke would turn the mesh inside out. Make it shorter.")

@@ -38,7 +38,7 @@ def _pattern(field: Floats, z: int, y: int, x: int) -> int:
     """Bit 4dz + 2dy + dx says whether that corner of the cube is inside."""
     pattern = 0
     for c in range(8):
-        pattern |= np.int64(field[z + (c >> 2), y + (c >> 1 & 1), x + (c & 1)] > 0) << c
+        pattern |= int(field[z + (c >> 2), y + (c >> 1 & 1), x + (c & 1)] > 0) << c
     return pattern
 
 

@@ -15,14 +15,13 @@ from pydm3d.mesh.rasterize import Box
 def _find_runs(rows: Array) -> Ints:
     """Return (start, stop, value) of each stretch of one nonzero value along x, in flat indices."""
     n_rows, width = rows.shape
-    changes, bound = np.zeros(n_rows, np.int64), 0
+    changes = np.zeros(n_rows, np.int64)
     for r in range(n_rows):
         count = np.int32(rows[r, 0] != 0)
         for x in range(width - 1):
             count = np.int32(count + (rows[r, x] != rows[r, x + 1]))
         changes[r] = count
-        bound += count
-    runs, n = np.empty((bound, 3), np.int64), 0
+    runs, n = np.empty((changes.sum(), 3), np.int64), 0
     for r in range(n_rows):
         x = 0 if changes[r] else width
         while x < width:

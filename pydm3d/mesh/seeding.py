@@ -11,13 +11,15 @@ from pydm3d.core.arrays import Array, Floats, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
+from pydm3d.mesh.distance import z_interval
 from pydm3d.mesh.isosurface import isosurface, shells
-from pydm3d.mesh.measures import moments, vertex_normals, volume
+from pydm3d.mesh.measures import area, vertex_normals, volume
 from pydm3d.mesh.shapes import icosphere
-from pydm3d.mesh.watershed import neighbour_steps, occupied_box, watershed
+from pydm3d.mesh.watershed import neighbour_steps, numbered, occupied_box, watershed
 
 _RAY_STEP = 0.5  # voxels
 _STEPS_ALONG_SPHERES = 64
+_STEEP_IN_PLANE, _STEEP_ALONG_Z = 0.2, 0.01
 _SMALLEST_REGION = 50  # voxels, as in DM3D
 
 
@@ -153,9 +155,10 @@ def enclose(
     rank = field.size - round(size / step**3)
     level = np.partition(field.ravel(), rank)[rank] * (1 - 1e-5)
     surface = isosurface(field - level, step, np.add(origin, first[::-1]))
-    whole, largest = moments(surface), shells(surface)[0]
-    lack = (size - whole.volume) / whole.area  # Flat triangles cut inside a curved surface.
-    return largest.with_vertices(largest.vertices + max(lack, 0) * vertex_normals(largest))
+    largest = shells(surface)[0]
+    # Flat triangles cut inside a curved surface, so move it by what that costs.
+    lack = (size / volume(surface) - 1) * volume(largest) / area(largest)
+    return largest.with_vertices(largest.vertices + min(lack, step / 2) * vertex_normals(largest))
 
 
 def union_of_spheres(spheres: Iterable[tuple[ArrayLike, float]]) -> Mesh:
@@ -185,25 +188,24 @@ def union_of_spheres(spheres: Iterable[tuple[ArrayLike, float]]) -> Mesh:
 
 
 @kernel
-def _steepness(heights: Array) -> tuple[float, float]:
-    """Return the shares of slopes that are steeper than 1: in the plane, and down to 0 along z."""
-    slopes = steep = caps = thick = 0
+def _steep_share(heights: Array, along_z: bool) -> float:
+    """Return the share of a sample of slopes, in the plane or along z, that fall by more than 1."""
+    slopes = steep = 0
     for z in range(2, heights.shape[0] - 2):
         for y in range(2 + z % 3, heights.shape[1] - 2, 3):
             for x in range(2, heights.shape[2] - 2):
                 here = lowest = heights[z, y, x]
-                if not here:
+                if here < 2:
                     continue
-                for j in range(y - 1, y + 2):
-                    for i in range(x - 1, x + 2):
-                        lowest = min(lowest, heights[z, j, i])
-                if 0 < lowest < here:
-                    slopes += 1
-                    steep += here - lowest > 1
-                if not heights[z - 1, y, x] or not heights[z + 1, y, x]:
-                    caps += 1
-                    thick += here > 1
-    return steep / max(slopes, 1), thick / max(caps, 1)
+                if along_z:
+                    lowest = min(here, heights[z - 1, y, x], heights[z + 1, y, x])
+                else:
+                    for j in range(y - 1, y + 2):
+                        for i in range(x - 1, x + 2):
+                            lowest = min(lowest, heights[z, j, i])
+                slopes += lowest < here
+                steep += lowest + 1 < here
+    return steep / max(slopes, 1)
 
 
 def split_distance(distance: Array, voxel_size: VoxelSize, *, level: float | None = None) -> Array:
@@ -223,27 +225,28 @@ def split_distance(distance: Array, voxel_size: VoxelSize, *, level: float | Non
         Cores are the connected parts above this value, as in DM3D. By default two peaks are two
         objects if the distance between them falls to half of the lower one.
     """
-    occupied = distance > (0 if distance.dtype.kind in "bui" else 0.5)
-    if not occupied.any():
+    box = occupied_box(distance, 0.5)
+    if box is None:
         return np.zeros(distance.shape, np.uint16)
-    box = occupied_box(occupied)
     counts = distance[box]
     if counts.dtype.kind == "f":
         counts = np.rint(np.nan_to_num(counts))
     heights = np.zeros(np.add(counts.shape, 2), np.uint8)
-    heights[1:-1, 1:-1, 1:-1] = np.minimum(counts.clip(0), np.uint8(255))
+    heights[1:-1, 1:-1, 1:-1] = counts if counts.dtype == np.uint8 else counts.clip(0, 255)
 
-    steep, thick = _steepness(heights)
-    unit = 2 if steep > 0.3 else 1
-    # In 2d + 1, and where z was eroded less often, the caps are there and only outlines are lost.
-    growth = neighbour_steps(voxel_size, along_z=unit == 1 and thick <= 0.3)
+    if _steep_share(heights, False) > _STEEP_IN_PLANE:
+        heights >>= 1
+        level = None if level is None else (level - 1) / 2
+    # Training labels of coarse slices erode z only now and then, and so keep an object's caps.
+    caps_kept = z_interval(voxel_size) > 1 and _steep_share(heights, True) > _STEEP_ALONG_Z
+    growth = neighbour_steps(voxel_size, along_z=not caps_kept)
     peak = np.arange(256)
     if level is None:
-        apart_below = np.minimum(peak // 2, peak - 2 * unit) + 1
+        apart_below = np.minimum(peak // 2, peak - 2) + 1
     else:
         apart_below = np.where(peak > level, math.floor(level) + 1, 0)
     basins, peaks, sizes = watershed(heights, apart_below, growth)
-    kept = (sizes >= _SMALLEST_REGION) & (peaks > (level or 0))
-    labels = np.zeros(distance.shape, np.uint16 if kept.sum() < 2**16 else np.uint32)
-    labels[box] = (kept.cumsum() * kept).astype(labels.dtype)[basins[1:-1, 1:-1, 1:-1]]
-    return labels
+    if level is None:
+        level = int(peaks @ sizes >= 4 * sizes.sum())  # Among deep objects, a depth of 1 is noise.
+    kept = (sizes >= _SMALLEST_REGION) & (peaks > level)
+    return numbered(basins, kept, box, distance.shape)

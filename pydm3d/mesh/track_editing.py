@@ -33,7 +33,7 @@ def _free_number(lineage: Lineage) -> int:
 
 
 def _with(lineage: Lineage, changed: Iterable[Track]) -> Lineage:
-    """Replace or add tracks. Those left without meshes go, and their daughters lose their mother."""
+    """Replace or add tracks. Any left without meshes go, and their daughters are orphaned."""
     edits = {track.cell: track for track in changed}
     gone = {cell for cell, track in edits.items() if not track.meshes}
     tracks = {
@@ -124,6 +124,8 @@ def merge_cells(
     lineage: Lineage, cell: int, other: int, frame: int, *, gap: float | None = None
 ) -> Lineage:
     """Take another cell's mesh of one frame into a cell's own; see `editing.merge` for `gap`."""
+    if cell == other:
+        raise InputError(f"Cell {cell} cannot be merged with itself.")
     merged = merge(_mesh(lineage, cell, frame), _mesh(lineage, other, frame), gap=gap)
     return replace_mesh(delete_mesh(lineage, other, frame), cell, frame, merged)
 

@@ -4,13 +4,16 @@ import numpy as np
 
 from pydm3d.core.arrays import Array, Ints, VoxelSize
 from pydm3d.core.jit import kernel
+from pydm3d.mesh.distance import erosion_count
 from pydm3d.mesh.rasterize import Box
 
 
-def occupied_box(occupied: Array) -> Box:
-    """Return the box around the set voxels of a (z, y, x) mask, with a margin of one voxel."""
-    planes = np.flatnonzero(occupied.any(axis=(1, 2)))
-    shadow = occupied[planes[0] : planes[-1] + 1].any(axis=0)
+def occupied_box(image: Array, above: float) -> Box | None:
+    """Return the box around the voxels above a value, with a margin of one; None without any."""
+    planes = np.flatnonzero(np.fmax.reduce(image, axis=(1, 2)) > above)
+    if not len(planes):
+        return None
+    shadow = np.fmax.reduce(image[planes[0] : planes[-1] + 1]) > above
     found = planes, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     z, y, x = (slice(max(at[0] - 1, 0), at[-1] + 2) for at in found)
     return z, y, x
@@ -88,14 +91,14 @@ def _flood(
 
 
 @kernel
-def _spread(basins: Ints, order: Ints, strides: Ints, roots: Ints, sizes: Ints) -> None:
-    """Renumber basins by their roots, take in free neighbours, and count the voxels."""
-    for voxel in order:
+def _spread(basins: Ints, voxels: Ints, rim: Ints, strides: Ints, roots: Ints, sizes: Ints) -> None:
+    """Renumber basins by their roots, take in the rim's free neighbours, and count the voxels."""
+    for voxel in voxels:
         root = roots[basins[voxel]]
         basins[voxel] = root
         sizes[root] += 1
     for stride in strides:
-        for voxel in order:
+        for voxel in rim:
             if not basins[voxel + stride]:
                 basins[voxel + stride] = basins[voxel]
                 sizes[basins[voxel]] += 1
@@ -121,11 +124,22 @@ def watershed(heights: Array, apart_below: Ints, growth: Array) -> tuple[Ints, I
         A (z, y, x) int32 image, and by basin number its height and its voxel count (0 if unused).
     """
     flat = heights.ravel()
-    voxels = np.flatnonzero(flat > 0)
+    occupied = heights > 0
+    voxels = np.flatnonzero(occupied)
+    rim = np.flatnonzero(occupied > erosion_count(occupied, rounds=1).view(bool))
     order = voxels[np.argsort(~flat[voxels], kind="stable")]
     strides = np.array([heights[0].size, heights.shape[2], 1])
     basins = np.zeros(flat.size, np.int32)
     roots, peaks = _flood(flat, order, np.concatenate([-strides, strides]), apart_below, basins)
     sizes = np.zeros(len(roots), np.int64)
-    _spread(basins, voxels, growth @ strides, roots, sizes)
+    _spread(basins, voxels, rim, growth @ strides, roots, sizes)
     return basins.reshape(heights.shape), peaks, sizes
+
+
+def numbered(basins: Ints, kept: Array, box: Box, shape: tuple[int, ...]) -> Array:
+    """Return a label image of `shape` with the kept basins, less their outer layer, in `box`."""
+    labels = np.zeros(shape, np.uint16 if kept.sum() < 2**16 else np.uint32)
+    numbers = (kept.cumsum() * kept).astype(labels.dtype)
+    for plane, source in zip(labels[box], basins[1:-1, 1:-1, 1:-1], strict=True):
+        plane[:] = numbers.take(source)
+    return labels
