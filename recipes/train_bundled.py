@@ -21,6 +21,7 @@ from pydm3d.mesh.regions import find_regions
 from pydm3d.network.examples import Example, make_example
 from pydm3d.network.grid import Box, Grid
 from pydm3d.network.model import OBJECT_SIZE, PRESETS, Kind, Model, load_model, save_model
+from pydm3d.network.schedule import Schedule
 from pydm3d.network.view import typical_diameter, view_of
 from pydm3d.simulate.microscope import expose
 from pydm3d.simulate.organoid import CHANNELS, simulate
@@ -34,7 +35,7 @@ LARGEST = 80
 # Image pattern, label pattern, voxel size (assumed where unrecorded), share of all patches.
 REAL: dict[str, list[tuple[str, str, VoxelSize, float]]] = {
     "nuclei": [
-        ("bbbc050/train/images/*.tif", "bbbc050/train/labels/*.tif", (1.75, 0.8, 0.8), 0.25),
+        ("bbbc050/train/images/*.tif", "bbbc050/train/labels/*.tif", (1.75, 0.8, 0.8), 0.28),
         ("ovule_nuclei/*_image.tif", "ovule_nuclei/*_labels.tif", (0.284, 0.127, 0.127), 0.05),
         ("cells3d/nuclei.tif", "cells3d/nuclei_labels.tif", (0.29, 0.26, 0.26), 0.025),
         ("stardist_synthetic/image.tif", "stardist_synthetic/labels.tif", (1, 1, 1), 0.015),
@@ -85,8 +86,8 @@ def _simulated(model: Model, seed: int, weight: float) -> Example:
     stretch = rng.uniform(1, 1.7) if rng.random() < 0.15 else 1.0
     size = (spec.voxel_size[0] * stretch, *spec.voxel_size[1:])
     label_grid = Grid(labels.shape, (step * stretch, step, step))
-    zooms = [np.exp(rng.normal(0, 0.13)), rng.uniform(1.4, 2.7), rng.uniform(0.33, 0.65)]
-    diameter = _diameter(labels, label_grid.voxel_size) / rng.choice(zooms, p=[0.87, 0.08, 0.05])
+    zooms = [np.exp(rng.normal(0, 0.13)), rng.uniform(1.4, 3.2), rng.uniform(0.14, 0.65)]
+    diameter = _diameter(labels, label_grid.voxel_size) / rng.choice(zooms, p=[0.86, 0.07, 0.07])
     if rng.random() < 0.025:  # an empty field
         glow = np.linspace(0, rng.choice([0, 0.1]), pixels.shape[2], dtype=np.float32)
         pixels = expose(np.broadcast_to(glow, pixels.shape), spec.microscope, rng)
@@ -119,13 +120,13 @@ def main(
     kind: Kind,
     data: Path,
     output: Annotated[Path, typer.Option("-o")],
-    steps: int = 20_000,
+    steps: int = 12_000,
     simulations: int = 900,
     bfloat16: bool = False,
 ) -> None:
     """Train from scratch, and store the weights as float16."""
     from pydm3d.network.backend import keras
-    from pydm3d.network.training import Schedule, fit
+    from pydm3d.network.training import fit
 
     logging.basicConfig(level=logging.INFO)
     if bfloat16:
@@ -135,7 +136,7 @@ def main(
     model = fit(
         model,
         examples_for(model, data, simulations),
-        Schedule(steps=steps, learning_rate=3e-3, batch_size=3, augmentation=1.0),
+        Schedule(steps=steps, learning_rate=5e-3, batch_size=3, augmentation=1.0),
         checkpoint=lambda unfinished: save_model(checkpoint, unfinished),
     )
     weights = {name: values.astype(np.float16) for name, values in model.weights.items()}

@@ -15,6 +15,13 @@ Channel = int | str
 """A channel as users name it: its name, or its number from 1 as in Fiji."""
 
 
+def finite(pixels: Array) -> Array:
+    """Make NaN and infinite pixels as dark as the darkest of the others."""
+    if pixels.dtype.kind != "f" or (known := np.isfinite(pixels)).all():
+        return pixels
+    return np.where(known, pixels, pixels.min(where=known, initial=np.inf) if known.any() else 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Movie:
     """A lazy image with axes time, channel, z, y and x.
@@ -61,7 +68,7 @@ class Movie:
             pixels.shape[0],
             tuple(channels or [""] * pixels.shape[1]),
             dtype,
-            lambda frame, channel, z: np.asarray(pixels[frame, channel, z], dtype),
+            lambda frame, channel, z: finite(np.asarray(pixels[frame, channel, z], dtype)),
         )
 
     @property

@@ -10,7 +10,8 @@ from pydm3d.core.arrays import Floats
 from pydm3d.core.jit import kernel
 from pydm3d.network.examples import Example
 from pydm3d.network.grid import Grid, resample
-from pydm3d.network.model import HEADS
+from pydm3d.network.intensity import z_scores
+from pydm3d.network.model import HEADS, Model
 
 PATCH = 48
 """The side of a training patch, in voxels."""
@@ -107,9 +108,9 @@ def _restyle(image: Floats, strength: float, rng: np.random.Generator) -> Floats
 
 
 def draw_batch(
-    examples: Sequence[Example], size: int, rng: np.random.Generator, *, strength: float
+    examples: Sequence[Example], model: Model, size: int, strength: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return (size, z, y, x, channels) inputs and their (size, z, y, x, 3) targets.
+    """Return (size, z, y, x, channels) inputs for a model, and their (size, z, y, x, 3) targets.
 
     At `strength` 0, patches are only flipped and turned; 1 suits a model for unknown microscopes.
     """
@@ -117,7 +118,8 @@ def draw_batch(
     chosen = rng.choice(len(examples), size, p=weights / weights.sum())
     patches = np.stack([_cut(examples[index], strength, rng) for index in chosen])
     images, targets = (part.copy() for part in np.split(patches, [-len(HEADS)], axis=-1))
-    for image in images:
-        for channel in range(image.shape[-1]):
-            image[..., channel] = _restyle(image[..., channel], strength, rng)
-    return images, targets
+    if model.normalization == "structure":
+        for image in images:
+            for channel in range(image.shape[-1]):
+                image[..., channel] = _restyle(image[..., channel], strength, rng)
+    return z_scores(images) if model.normalization == "z-score" else images, targets

@@ -38,11 +38,10 @@ for _name, _value in {
 
 with _native_notices_hidden(), needs_extra("torch"):
     import keras
+    import tensorflow  # Keras would load it later on any backend, with its notices
 
     ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
     if ON_TENSORFLOW:
-        import tensorflow
-
         HAS_GPU = bool(tensorflow.config.list_physical_devices("GPU"))
     else:
         HAS_GPU = keras.ops.zeros(1).device.type != "cpu"

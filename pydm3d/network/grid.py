@@ -31,6 +31,13 @@ class Grid:
         origin = self.origin + start * self.voxel_size
         return Grid(tuple((stop - start).tolist()), self.voxel_size, tuple(origin.tolist()))
 
+    def box_around(self, other: "Grid") -> Box:
+        """Return the box of this grid's voxels whose centres lie within another grid."""
+        low = np.subtract(other.origin, self.origin) - np.divide(other.voxel_size, 2)
+        high = low + np.multiply(other.shape, other.voxel_size)
+        ends = np.clip(np.ceil(np.divide([low, high], self.voxel_size)), 0, self.shape).astype(int)
+        return tuple(map(slice, *ends.tolist()))
+
     def positions_in(self, other: "Grid", axis: int) -> Floats:
         """Return where this grid's voxels lie along an axis, as fractional indices of another."""
         along = self.origin[axis] + np.arange(self.shape[axis]) * self.voxel_size[axis]

@@ -7,15 +7,6 @@ from pydm3d.core.arrays import Array, Floats
 from pydm3d.network.grid import Box, Grid, resample
 
 
-def without_gaps(pixels: Array) -> Array:
-    """Return a volume with the background's value in place of NaN and infinite voxels."""
-    if pixels.dtype.kind != "f" or (finite := np.isfinite(pixels)).all():
-        return pixels
-    filled = ndimage.maximum_filter(np.where(finite, pixels, -np.inf), (1, 1, 3))
-    background = np.percentile(pixels[finite], 10) if finite.any() else 0
-    return np.where(finite, pixels, np.where(np.isfinite(filled), filled, background))
-
-
 def unpadded(pixels: Array) -> Box | None:
     """Return the box of a (z, y, x) volume without its flat outer planes; None if all are flat.
 
@@ -61,3 +52,11 @@ def normalize(image: Floats) -> Floats:
         if high > low:
             return (image - low) / (high - low)
     return np.zeros_like(image)
+
+
+def z_scores(images: Floats) -> Floats:
+    """Standardize each channel of each (n, z, y, x, channels) image, as the original can."""
+    mean, spread = (
+        f(images, axis=(1, 2, 3), dtype=float, keepdims=True) for f in (np.mean, np.std)
+    )
+    return ((images - mean) / np.where(spread < 1e-3, 1, spread)).astype(np.float32)

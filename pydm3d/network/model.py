@@ -80,8 +80,9 @@ class Model:
     voxel_size
         Where there is no `object_size`: the (z, y, x) voxels, in µm, to resample to. Without
         either, the image's own voxels are used.
-    diameter
-        That of typical objects in the training data, in µm: the first guess for a new image.
+    diameter, diameter_spread
+        The first guess at the diameter of a new image's objects, in µm, and by how many
+        doublings it may well be off.
     normalization
         "structure" as in `network.intensity`; "z-score" by tile; or "none".
     distance
@@ -96,6 +97,7 @@ class Model:
     object_size: float | None = None
     voxel_size: VoxelSize | None = None
     diameter: float = 10.0
+    diameter_spread: float = 2.5
     normalization: Literal["structure", "z-score", "none"] = "structure"
     distance: Literal["relative", "erosion"] = "relative"
     provenance: dict[str, Any] = field(default_factory=dict)

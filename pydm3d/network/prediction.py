@@ -12,10 +12,9 @@ from scipy.special import expit
 from pydm3d.core.arrays import Array, Floats
 from pydm3d.mesh.watershed import occupied_box
 from pydm3d.network.grid import Box, Grid
-from pydm3d.network.intensity import structure
+from pydm3d.network.intensity import structure, z_scores
 from pydm3d.network.model import HEADS, Model
 from pydm3d.network.view import View
-
 
 TILE = {"compact": 168, "paper": 96}
 """The longest side of a tile, in voxels."""
@@ -73,13 +72,10 @@ def _spans(size: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[sli
 def _run_tile(image: Floats, model: Model) -> Floats:
     """Return the (z, y, x, 3) raw heads of one (z, y, x, channels) tile."""
     if model.normalization == "z-score":
-        spread = image.std(axis=(0, 1, 2), dtype=float)
-        image = (image - image.mean(axis=(0, 1, 2), dtype=float)) / np.where(
-            spread < 1e-3, 1, spread
-        )
+        image = z_scores(image[np.newaxis])[0]
     depth, height, width = sides = image.shape[:3]
     padding = [(0, -n % m) for n, m in zip(sides, model.architecture.multiple, strict=True)]
-    padded = np.pad(image.astype(np.float32, copy=False), [*padding, (0, 0)], mode="symmetric")
+    padded = np.pad(image, [*padding, (0, 0)], mode="symmetric")
     with _building:
         run = _runner(model)
     return run(padded[np.newaxis])[0, :depth, :height, :width]
@@ -96,7 +92,7 @@ def predict_view(view: View, model: Model, *, tile: int | None = None) -> Predic
     occupied = _occupied(view, model)
     if not occupied.any():
         return Prediction(*np.zeros((3, 1, 1, 1), np.float32), view.grid.cropped((slice(1),) * 3))
-    box = [slice(max(s.start - _MARGIN, 0), s.stop + _MARGIN) for s in occupied_box(occupied)]
+    box = [slice(max(s.start - _MARGIN, 0), s.stop + _MARGIN) for s in occupied_box(occupied, 0)]
     occupied = occupied[tuple(box)]
     view = view.cropped(tuple(slice(2 * s.start, 2 * s.stop) for s in box))
     family = model.architecture.family

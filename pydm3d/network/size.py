@@ -13,13 +13,13 @@ from scipy import ndimage
 from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.network.grid import Grid
 from pydm3d.network.instances import find_objects
-from pydm3d.network.intensity import structure, without_gaps
+from pydm3d.network.intensity import structure
 from pydm3d.network.model import Model
 from pydm3d.network.prediction import predict_view
 from pydm3d.network.view import View, typical_diameter, view_of
 
 STEPS_PER_OCTAVE = 6
-"""Diameters are rounded to these steps, so that small changes to an image leave them as they are."""
+"""Diameters are rounded to these steps, so that small changes to an image do not move them."""
 _WINDOW = 72
 """The side of the part that is looked at, in the network's voxels."""
 _LARGEST_VIEW = 2**24
@@ -64,9 +64,7 @@ def _around_busiest(
 ) -> list[Array]:
     """Cut a large image down to a few windows' worth, chosen at a third of the resolution."""
     window = _busiest(view_of(channels, voxel_size, model, 3 * diameter)).grid
-    whole = Grid(channels[0].shape, voxel_size)
-    ends = (window.positions_in(whole, axis)[[0, -1]] for axis in range(3))
-    box = tuple(slice(max(int(first), 0), int(last) + 2) for first, last in ends)
+    box = Grid(channels[0].shape, voxel_size).box_around(window)
     return [pixels[box] for pixels in channels]
 
 
@@ -91,7 +89,6 @@ def estimate_diameter(
     With a `guess`, only the fixed point nearest to it is sought. Without, several are, and the one
     with the most objects that the network is sure of wins.
     """
-    channels = [without_gaps(pixels) for pixels in channels]
     longest = float(np.max(np.multiply(channels[0].shape, voxel_size)))
     lowest = _steps(_SMALLEST * min(voxel_size))
     highest = max(lowest, _steps(longest))
@@ -107,12 +104,12 @@ def estimate_diameter(
                 break
         last = looks[visited[-1]]
         astray = abs(_steps(last.diameter) - visited[-1]) / STEPS_PER_OCTAVE
-        implausible = np.log2(last.diameter / (guess or model.diameter)) / 2.5
+        implausible = np.log2(last.diameter / (guess or model.diameter)) / model.diameter_spread
         return _Look(last.diameter, last.evidence * np.exp(-(astray**2) - implausible**2))
 
     first = _steps(guess or model.diameter)
     best = settle(first)
-    if guess is None or not best.evidence:
+    if not best.evidence or (guess is None and model.diameter_spread > 1):
         others = (settle(first + round(octaves * STEPS_PER_OCTAVE)) for octaves in (1.4, -1.4, 2.8))
         best = max(best, *others, key=lambda look: look.evidence)
     return best.diameter if best.evidence > 0 else None

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -14,6 +14,7 @@ from pydm3d.network.augment import draw_batch
 from pydm3d.network.backend import DEVICE, keras
 from pydm3d.network.examples import Example
 from pydm3d.network.model import Model
+from pydm3d.network.schedule import Schedule
 from pydm3d.network.unet import Tensor, build, weights_of
 
 log = logging.getLogger(__name__)
@@ -22,28 +23,6 @@ ops = keras.ops
 _RADIUS = 5.0
 """Turns the relative distance into about the voxels in which the paper's loss measures it."""
 _CHECKPOINT_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How long and how hard to train.
-
-    Attributes
-    ----------
-    minutes
-        The time budget. The learning rate falls to zero as it runs out.
-    steps
-        If set, the budget instead of `minutes`; a seed then gives the same model each time.
-    augmentation
-        See `augment.draw_batch`.
-    """
-
-    minutes: float = 5.0
-    steps: int | None = None
-    learning_rate: float = 2e-3
-    batch_size: int = 2
-    augmentation: float = 0.6
-    seed: int = 0
 
 
 def loss(truth: Tensor, raw: Tensor) -> Tensor:
@@ -82,15 +61,17 @@ def fit(
     keras.utils.set_random_seed(schedule.seed)
     rng = np.random.default_rng([schedule.seed, first])
     network = build(model)
+    rate = model.provenance.get("learning rate") or schedule.learning_rate
+    rate = rate or (2e-3 if model.weights else 6e-3)
     optimizer = keras.optimizers.Muon(
-        schedule.learning_rate, weight_decay=0.03, adam_weight_decay=None, momentum=0.9, ns_steps=4
+        rate, weight_decay=0.03, adam_weight_decay=None, momentum=0.9, ns_steps=4
     )
     network.compile(optimizer, loss, jit_compile=False)
     fixed = np.random.default_rng(schedule.seed)
-    held_out = [draw_batch(validation, 2, fixed, strength=0) for _ in range(4) if validation]
+    held_out = [draw_batch(validation, model, 2, 0, fixed) for _ in range(4) if validation]
 
     def trained() -> Model:
-        provenance = model.provenance | {"history": history}
+        provenance = model.provenance | {"learning rate": rate, "history": history}
         return replace(model, weights=weights_of(network), provenance=provenance)
 
     start = saved = time.monotonic()
@@ -98,8 +79,8 @@ def fit(
     percent = -1
     for step in count(first + 1):
         warm_up = min(1.0, (step - first) / 30)
-        optimizer.learning_rate = schedule.learning_rate * warm_up * min(1.0, 1.4 * (1 - done))
-        batch = draw_batch(examples, schedule.batch_size, rng, strength=schedule.augmentation)
+        optimizer.learning_rate = rate * warm_up * min(1.0, 1.4 * (1 - done))
+        batch = draw_batch(examples, model, schedule.batch_size, schedule.augmentation, rng)
         network.reset_metrics()
         losses.append(float(network.train_on_batch(*batch)))
         if not np.isfinite(losses[-1]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pydm3d.core.arrays import Array, Floats, VoxelSize
 from pydm3d.network.grid import Box, Grid, resample
-from pydm3d.network.intensity import normalize, unpadded, without_gaps
+from pydm3d.network.intensity import normalize, unpadded
 from pydm3d.network.model import Model
 
 
@@ -37,7 +37,6 @@ def view_of(
     channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float | None
 ) -> View:
     """Prepare the (z, y, x) channels of a frame whose objects are `diameter` µm across."""
-    channels = [without_gaps(pixels) for pixels in channels]
     grid = view_grid(channels, voxel_size, model, diameter)
     images = [resample(pixels, Grid(pixels.shape, voxel_size), grid) for pixels in channels]
     if model.normalization == "structure":

@@ -23,7 +23,6 @@ from pydm3d.network.prediction import Prediction, predict_view
 from pydm3d.network.view import view_of
 from pydm3d.pipeline.inputs import input_channels, movie_diameter
 
-
 _CORE = 0.55
 """The part of a nucleus, by diameter, that seeds its cell."""
 _CELL_OVER_NUCLEUS = 1.4

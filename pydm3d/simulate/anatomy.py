@@ -26,8 +26,9 @@ def _envelope(cell: Cell, tissue: Tissue) -> tuple[float, float]:
     """Return how far a cell may reach sideways and along its normal, in µm."""
     radius = _radius(cell, tissue)
     if tissue.form == "ball":
-        return 1.35 * radius, 1.35 * radius
-    return 2.1 * radius, tissue.height * radius
+        outer = min(max(tissue.height, 1.35), 1.9) * radius
+        return outer, outer
+    return max(2.1, 1.2 * tissue.height) * radius, tissue.height * radius
 
 
 def reach(cells: Sequence[Cell], tissue: Tissue) -> Floats:

@@ -27,7 +27,7 @@ class Tissue:
     spacing
         The distance between neighbouring cells, in nucleus diameters. Near 1, nuclei touch.
     height
-        A cell's length over its width, along the normal of a cyst or sheet.
+        A cell's length over its width, at right angles to the tissue's surface.
     stagger
         How far a cyst's nuclei sit above and below the middle of its wall, in nucleus diameters.
     elongation

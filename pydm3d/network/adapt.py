@@ -1,0 +1,38 @@
+"""Getting a model ready to learn from new images."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pydm3d.network.model import Model
+
+CORE_DEPTH = 0.4
+"""The distance from a typical object's surface to its core, in diameters."""
+_SPREAD = 0.8
+
+
+def adapted(model: Model, channels: tuple[str, ...], diameter: float) -> Model:
+    """Return the model with these input channels, expecting objects of this diameter in µm.
+
+    New channels start without influence, and an imported model's distance is scaled to run up to
+    about 1, so the model starts out predicting what it did before.
+    """
+    weights = dict(model.weights)
+    if weights:
+        stem = weights["stem.kernel"]
+        by_channel = stem.reshape(3, 3, 3, -1, len(model.channels), stem.shape[-1])
+        kept = by_channel[..., : len(channels), :]
+        added = [(0, 0)] * 4 + [(0, len(channels) - kept.shape[4]), (0, 0)]
+        weights["stem.kernel"] = np.pad(kept, added).reshape(3, 3, 3, -1, stem.shape[-1])
+    if model.distance == "erosion" and model.voxel_size:
+        deepest = 2 * CORE_DEPTH * diameter / min(model.voxel_size)
+        for name in ("distance.kernel", "distance.bias"):
+            weights[name] = weights[name] / deepest
+    return replace(
+        model,
+        channels=channels,
+        diameter=diameter,
+        diameter_spread=_SPREAD,
+        distance="relative",
+        weights=weights,
+    )
