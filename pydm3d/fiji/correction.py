@@ -1,0 +1,288 @@
+"""Correcting meshes in Fiji: the review list, and saving the edits as they are made."""
+
+import filecmp
+import glob
+import logging
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from pydm3d.core.errors import InputError
+from pydm3d.core.lineage import Lineage
+from pydm3d.core.movie import Channel, Movie
+from pydm3d.core.progress import Progress
+from pydm3d.fiji.changes import Changes
+from pydm3d.fiji.channel import FijiClosed
+from pydm3d.fiji.drawing import label_movie, place_of
+from pydm3d.fiji.installation import DM3D_ADVICE
+from pydm3d.fiji.saving import MeshFile, describe, restricted, save_edits
+from pydm3d.fiji.session import Fiji, fits, warn_of_broken
+from pydm3d.fiji.views import Dump, Request
+from pydm3d.io.bmf import read_bmf
+from pydm3d.io.bmf_raw import read_raw
+from pydm3d.pipeline.record import file_hash
+from pydm3d.tracking.review import Suspect, review
+
+log = logging.getLogger(__name__)
+
+_STEPS_KEPT = 5
+"""How many of a session's own earlier saves are kept. What it found on disk is always kept."""
+
+
+class Correction:
+    """Meshes that are open in Fiji. `opening.correct` returns one.
+
+    Attributes
+    ----------
+    fiji
+        The Fiji that they are open in.
+    meshes
+        The frames on show, as last saved.
+    suspects
+        The review list, worst first.
+    window
+        The movie in Fiji.
+    """
+
+    def __init__(
+        self,
+        fiji: Fiji,
+        target: MeshFile,
+        movie: Movie,
+        *,
+        frames: Sequence[int],
+        channel: Channel,
+        labels: bool,
+        view_3d: bool,
+        interval: float,
+        owns_fiji: bool,
+        progress: Progress,
+    ) -> None:
+        self.fiji, self._target, self._progress = fiji, target, progress
+        self._frames, self._owns_fiji = frozenset(frames), owns_fiji
+        self._editable = fiji.abilities.dm3d
+        self._saving = threading.RLock()
+        self._closed = threading.Event()
+        self._own_steps: deque[Path] = deque()
+        self._written: str | None = None
+        self._news = self._complaint = ""
+        stem = f"{target.path.stem}.unsaved-{time.strftime('%Y-%m-%d_%H-%M-%S')}-{os.getpid()}"
+        self._pulled = target.path.with_name(f"{stem}.bmf")
+        self._pulled_at_exit = target.path.with_name(f"{stem}-exit.bmf")
+        if self._editable and not os.access(target.path.parent, os.W_OK):
+            raise InputError(f"Edits could not be saved in {target.path.parent}. Work on a copy.")
+        self._report_unsaved()
+
+        self.meshes = self._read()
+        self.suspects: list[Suspect] = []
+        self._labels = None
+        if labels:
+            drawn = label_movie(lambda: self.meshes, movie.n_frames)
+            self._labels = fiji.show(drawn, title=f"{target.path.stem} labels", labels=True)
+        self.window = fiji.show(movie, properties=self._properties(frames))
+        fiji.outline(self.meshes, self.window)
+        if self._editable:
+            fiji.push(self.meshes, self.window, channel=channel, view_3d=view_3d)
+            fiji.call("pull", self._pulled, False)
+            self._seen = file_hash(self._pulled)
+            self._pulled.unlink()
+            fiji.call("pull_at_exit", self._pulled_at_exit, self._save_at_exit)
+            threading.Thread(target=self._keep_saving, args=(interval,), daemon=True).start()
+            status = f"Edit in DM3D. Edits are saved every {interval:g} s and when you quit Fiji."
+        else:
+            status = f"This Fiji has no DM3D, so meshes are shown as outlines only. {DM3D_ADVICE}"
+        fiji.call("open_panel", f"pydm3d: {target.path.name}", self._editable, self._asked)
+        self._tell(status, review=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def go_to(self, row: int) -> None:
+        """Show the place of ``suspects[row]``."""
+        suspect = self.suspects[row]
+        place = place_of(self.meshes, suspect.cell, suspect.frame, suspect.position)
+        for window in filter(None, (self._labels, self.window)):
+            self.fiji.call("go_to", window.id, place)
+
+    def save(self) -> Changes:
+        """Save DM3D's meshes now, and bring labels, XML, tables and report up to date."""
+        with self._saving:
+            changes = self._take(self._pulled, self.fiji.call("pull", self._pulled, False), True)
+            self._refresh()
+            self._tell(self._news if changes else "Everything is saved.", review=True, quiet=True)
+            return changes
+
+    def approve(self, frame: int) -> None:
+        """Record a frame as correct as it is, so that training learns from it too."""
+        if self._target.results is None:
+            raise InputError("Only a result folder remembers which frames are correct.")
+        if frame not in self._frames:
+            raise InputError(f"The meshes of frame {frame} are not open. Open it with --frames.")
+        with self._saving:
+            self._take(self._pulled, self.fiji.call("pull", self._pulled, False), True)
+            self._target.results.mark_corrected([frame])
+        self._tell(f"Frame {frame} ({frame + 1} in Fiji) is recorded as correct.")
+
+    def wait(self) -> None:
+        """Return when the user has quit Fiji, or `close` was called."""
+        while not self.fiji.gone.wait(0.2) and not self._closed.is_set():
+            pass
+
+    def close(self) -> None:
+        """Save for the last time, and bring the other files up to date.
+
+        Fiji is ended too, unless it was running before.
+        """
+        with self._saving:
+            if self._closed.is_set():
+                return
+            self._closed.set()
+            with suppress(FijiClosed):
+                if self._editable:
+                    dump = self.fiji.call("pull", self._pulled, True)
+                    self.fiji.call("pull_at_exit", None, None)
+                    with self._reporting():
+                        self._take(self._pulled, dump, False)
+                self.fiji.call("close_panel")
+            if self._owns_fiji:
+                self.fiji.close()
+            if self._editable:
+                self._report_unsaved()
+                self._refresh()
+
+    def _read(self) -> Lineage:
+        whole = read_bmf(self._target.path, self._target.geometry, lazy=True)
+        tracks = (
+            replace(track, meshes=dict(restricted(track.meshes, shown)))
+            for track in whole.tracks
+            if (shown := self._frames.intersection(track.meshes))
+        )
+        return replace(whole, tracks=tuple(tracks))
+
+    def _properties(self, frames: Sequence[int]) -> dict[str, str]:
+        if (results := self._target.results) is None:
+            return {}
+        return {
+            "pydm3d.result": str(results.folder.absolute()),
+            "pydm3d.kind": str(self._target.kind),
+            "pydm3d.frames": ",".join(map(str, frames)),
+        }
+
+    def _take(self, pulled: Path, dump: Dump, asked: bool) -> Changes:
+        """Save a file of DM3D's meshes. It stays on disk unless that succeeds."""
+        changes = Changes()
+        if (seen := file_hash(pulled)) != self._seen:
+            if not fits(dump, self.meshes):
+                raise InputError(
+                    f"DM3D's image is not the size of that of {self._target.path.name}, so its "
+                    "meshes are not saved there. Select the first image in DM3D again."
+                )
+            warn_of_broken(dump)
+            ours = file_hash(self._target.path) == self._written
+            # In a single frame, one "deform all" may rightly change every mesh.
+            wary = not asked and (len(self._frames) > 1 or not dump.same_image)
+            saved = save_edits(self._target, read_raw(pulled), self._frames, unasked=wary)
+            self._seen, changes = seen, saved.changes
+            if saved.backup is not None:
+                self._written = file_hash(self._target.path)
+                self._own_steps += [saved.backup] * ours
+                while len(self._own_steps) > _STEPS_KEPT:
+                    shutil.rmtree(self._own_steps.popleft(), ignore_errors=True)
+                self._show_saved(describe(self._target, saved))
+        pulled.unlink()
+        self._pulled.unlink(missing_ok=True)
+        self._complaint = ""
+        return changes
+
+    def _show_saved(self, news: str) -> None:
+        self.meshes, self._news = self._read(), news
+        log.info("%s", news)
+        if not self._closed.is_set():
+            self._tell(news, quiet=True)
+            with suppress(FijiClosed):
+                self.fiji.outline(self.meshes, self.window)
+                if self._labels is not None:
+                    self.fiji.call("reread", self._labels.id)
+
+    def _refresh(self) -> None:
+        if (results := self._target.results) is not None and results.stale:
+            self._tell("Updating labels, tracks and tables...")
+            results.refresh(progress=self._progress)
+            log.info(
+                "Corrected frames: %s.", ", ".join(map(str, results.corrected_frames)) or "none"
+            )
+
+    def _tell(self, status: str, *, review: bool = False, quiet: bool = False) -> None:
+        if not quiet:
+            log.info("%s", status)
+        with suppress(FijiClosed):
+            self.fiji.call("update_panel", status, None)
+            if review:
+                self.fiji.call("update_panel", status, self._review())
+
+    def _review(self) -> list[str]:
+        results = self._target.results
+        found = results.suspects() if results else review(self.meshes)
+        self.suspects = [suspect for suspect in found if suspect.frame in self._frames]
+        return [
+            f"Frame {s.frame} ({s.frame + 1} in Fiji), cell {s.cell or 'unknown'}: {s.reason}"
+            for s in self.suspects
+        ]
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Tell the user of an error in work that nobody waits for, but not the same one twice."""
+        try:
+            yield
+        except FijiClosed:
+            pass
+        except (InputError, OSError) as error:
+            if str(error) != self._complaint:
+                log.warning("Not saved. %s", error)
+            self._complaint = str(error)
+            self._tell(f"Not saved. {error}", quiet=True)
+
+    def _asked(self, request: Request, row: int) -> None:
+        with self._reporting():
+            if request is Request.SAVE:
+                self.save()
+            elif request is Request.APPROVE:
+                self.approve(self.fiji.call("current_frame"))
+            elif row < len(self.suspects):
+                self.go_to(row)
+
+    def _keep_saving(self, interval: float) -> None:
+        while not self.fiji.gone.wait(interval):
+            with self._saving, self._reporting():
+                if self._closed.is_set():
+                    return
+                self._take(self._pulled, self.fiji.call("pull", self._pulled, False), False)
+        with self._reporting():
+            self.close()
+
+    def _save_at_exit(self, dump: Dump) -> None:
+        with self._saving, self._reporting():
+            self._take(self._pulled_at_exit, dump, False)
+
+    def _report_unsaved(self) -> None:
+        path, results = self._target.path, self._target.results
+        for left in sorted(path.parent.glob(f"{glob.escape(path.stem)}.unsaved-*.bmf")):
+            if filecmp.cmp(left, path, shallow=False):
+                left.unlink()
+                continue
+            how = "load it in DM3D"
+            if results is not None:
+                how = (
+                    f'run: pydm3d fiji pull "{results.folder}" "{left}" --kind {self._target.kind}'
+                )
+            log.warning("%s holds meshes from DM3D that were not saved. To use it, %s", left, how)
