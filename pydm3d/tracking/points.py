@@ -1,0 +1,36 @@
+"""Tracking spots that have no meshes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pydm3d.core.spots import Spots, links_of
+from pydm3d.tracking.assignment import assign
+from pydm3d.tracking.costs import Scene
+from pydm3d.tracking.motion import register
+from pydm3d.tracking.solids import Solids
+
+
+def link_spots(spots: Spots, *, keep_links: bool = False) -> Spots:
+    """Return the same spots with new links. Spots that a filter hides stay unlinked.
+
+    Radii count as measured sizes if they vary. With `keep_links`, the links that the spots have
+    stay, and only their loose ends are tracked.
+    """
+    shown = np.flatnonzero(spots.visible)
+    shown = shown[np.argsort(spots.frames[shown], kind="stable")]
+    volumes = 4 / 3 * math.pi * spots.radii[shown] ** 3
+    solids = Solids(spots.frames[shown], spots.ids[shown], spots.positions[shown], volumes)
+    known = np.full(len(shown), -1)
+    if keep_links:
+        renumbered = np.full(len(spots) + 1, -1)
+        renumbered[shown] = np.arange(len(shown))
+        known = renumbered[spots.forest.parents[shown]]
+    parents = known
+    if len(solids.times) > 1:
+        parents = assign(Scene(solids, register(solids)), spots.geometry, known)
+    if keep_links:
+        added = shown[links_of(np.where(known < 0, parents, -1))]
+        return replace(spots, links=np.concatenate([spots.links, added]))
+    return replace(spots, links=shown[links_of(parents)], track_names={}, hidden_tracks=frozenset())
