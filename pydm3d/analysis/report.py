@@ -161,7 +161,7 @@ def write_report(
             "imaged": _field(positions, sizes, geometry),
             "steady": _field(steady, sizes, geometry),
         },
-        "tracks": _tracks(list(lineages.values()), needed | {s.cell for s in listed}),
+        "tracks": _tracks(list(lineages.values()), needed | {s.cell for s in listed if s.cell}),
         "speeds": _speeds(cells, unit),
         "organoid": {
             "frames": frames,

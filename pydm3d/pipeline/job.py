@@ -133,7 +133,7 @@ class Job:
 
     def link(self, folder: Path, frame: int) -> ImageLink | None:
         """Return the way from a result folder to the image, given one of its readable frames."""
-        return self.source and ImageLink.make(self.source, self.movie, folder, frame)
+        return ImageLink.make(self.source, self.movie, folder, frame) if self.source else None
 
     def kept(self) -> dict[Kind, Lineage]:
         """Open the meshes to keep. A single file is of the tracked kind, unless named otherwise."""

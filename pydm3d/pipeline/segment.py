@@ -147,8 +147,10 @@ def _working_in(folder: Path) -> Iterator[None]:
         with locked(folder):
             try:
                 yield
-            except BaseException:
+            except BaseException as error:
                 fruitless = not any(work.glob("frames/*/[0-9]*"))
+                if isinstance(error, KeyboardInterrupt | OSError) and not fruitless:
+                    log.warning("Stopped. The same command goes on from the frames in %s.", folder)
                 raise
     finally:
         if new and fruitless:

@@ -19,7 +19,7 @@ from pydm3d.io.images import open_movie
 def checksum(pixels: Array, previous: int = 0) -> int:
     """Return the CRC-32 of an array, continuing from that of the arrays before it."""
     flat = np.ascontiguousarray(pixels).reshape(-1).view(np.uint8)
-    return int(imagecodecs.deflate_crc32(flat, previous))
+    return int(imagecodecs.deflate_crc32(flat, previous))  # type: ignore[arg-type]
 
 
 def frame_checksum(movie: Movie, frame: int) -> int:

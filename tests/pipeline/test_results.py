@@ -1,0 +1,134 @@
+"""A result folder under the user's hands: edited, moved and copied."""
+
+import json
+import shutil
+
+import made
+import numpy as np
+import pytest
+
+from pydm3d.core.errors import InputError
+from pydm3d.mesh.measures import centroid
+from pydm3d.pipeline.results import Results
+from pydm3d.pipeline.segment import segment
+
+OPTIONS = {"start": "labels", "nuclei": 1}
+
+
+@pytest.fixture
+def movie(tmp_path):
+    return made.save(tmp_path / "work" / "movie.tif", radii=(3.5, 5.4))
+
+
+@pytest.fixture
+def results(movie):
+    return segment(movie, movie.parent / "out", **OPTIONS)
+
+
+def shrunk(meshes):
+    centre = centroid(meshes[2])
+    return meshes | {2: meshes[2].with_vertices(centre + 0.9 * (meshes[2].vertices - centre))}
+
+
+def test_refreshing_an_untouched_result_gives_the_same_files(results):
+    before = made.files(results.folder, but=())
+    shutil.rmtree(results.folder / ".pydm3d")
+    results.refresh()
+    assert made.files(results.folder, but=()) == before
+
+
+def test_changed_shapes_are_corrections_but_new_names_are_not(results):
+    made.edit(results, 1, name="stem cell")
+    assert results.stale and results.corrected_frames == []
+    made.edit(results, 2, meshes=shrunk)
+    made.edit(results, 3, meshes=made.without(1))
+    assert results.corrected_frames == [1, 2]
+    results.refresh()
+    results.mark_corrected([0])
+    assert not results.stale and results.corrected_frames == [0, 1, 2]
+    assert made.counts(results.folder) == [5, 4, 5, 5]
+    assert "stem cell" in {row["name"] for row in made.rows(results.cells_path)}
+    with pytest.raises(InputError, match="no frame 4"):
+        results.mark_corrected([4])
+
+
+def test_the_same_command_follows_edits_and_leaves_them(movie, results):
+    made.edit(results, 3, meshes=made.without(1))
+    edited = results.meshes_path().read_bytes()
+    segment(movie, results.folder, **OPTIONS)
+    assert results.meshes_path().read_bytes() == edited
+    assert made.counts(results.folder) == [5, 4, 5, 5]
+
+
+def test_corrected_frames_outlast_overwriting_and_gain_membranes(movie, results):
+    made.edit(results, 2, meshes=shrunk)
+    made.edit(results, 3, meshes=made.without(1))
+    edited = results.meshes_path().read_bytes()
+    mine = {mesh.vertices.tobytes() for mesh in results.lineage().at(2).values()}
+    for _ in range(2):
+        segment(movie, results.folder, **OPTIONS, membranes=2, overwrite=True)
+        assert {mesh.vertices.tobytes() for mesh in results.lineage().at(2).values()} == mine
+        assert made.counts(results.folder) == [5, 4, 5, 5]
+        assert made.counts(results.folder, "membrane_labels.tif") == [5, 4, 5, 5]
+        assert results.corrected_frames == [1, 2]
+    for cell, mesh in results.lineage("membranes").at(2).items():
+        assert np.allclose(centroid(mesh), centroid(results.lineage().at(2)[cell]), atol=0.5)
+    assert [path.read_bytes() for path in results.folder.glob("backups/*/*.bmf")] == [edited]
+
+
+def test_runs_that_would_lose_corrections_are_refused(movie, results, tmp_path):
+    made.edit(results, 3, meshes=made.without(1))
+    before = made.files(results.folder, but=())
+    with pytest.raises(InputError, match="would lose"):
+        segment(movie, results.folder, start="labels", membranes=2, overwrite=True)
+    with pytest.raises(InputError, match="another image"):
+        other = made.save(tmp_path / "other.tif", radii=(3.0, 5.4))
+        segment(other, results.folder, **OPTIONS, overwrite=True)
+    assert made.files(results.folder, but=()) == before
+
+
+def test_edits_made_during_a_run_are_not_lost(movie, tmp_path):
+    results = segment(movie, tmp_path / "out", **OPTIONS, frames=[0, 1])
+
+    def meddle(stage, done, total):
+        if (stage, done) == ("Segmenting", 3):
+            made.edit(results, 1, name="mine")
+
+    with pytest.raises(InputError, match="--overwrite"):
+        segment(movie, results.folder, **OPTIONS, progress=meddle)
+    assert results.lineage().cells[1].name == "mine"
+
+
+def test_edited_tracks_and_tables_go_to_backups_before_a_refresh(cli, results):
+    results.tracks_path.write_text("saved from TrackMate")
+    assert cli("report", results.folder).status == 0
+    assert results.tracks_path.read_text() == "saved from TrackMate"
+    made.edit(results, 1, name="mine")
+    assert "tracks.xml went to" in cli("report", results.folder).err
+    assert [p.read_text() for p in results.folder.glob("backups/*/*")] == ["saved from TrackMate"]
+
+
+def test_a_copy_uses_the_copied_image(results, tmp_path):
+    shutil.copytree(tmp_path / "work", tmp_path / "copy")
+    assert Results(tmp_path / "copy" / "out").movie().path == tmp_path / "copy" / "movie.tif"
+
+
+def test_a_folder_moved_alone_is_not_misled_by_a_namesake(cli, movie, results, tmp_path):
+    made.save(tmp_path / "else" / "movie.tif", radii=(3.0, 5.4))
+    moved = Results(shutil.move(results.folder, tmp_path / "else" / "out"))
+    assert moved.movie().path == movie
+    movie.unlink()
+    with pytest.raises(InputError, match=r"movie\.tif"):
+        moved.movie()
+    ran = cli("report", moved.folder)
+    assert ran.status == 0 and "left out" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("{", "damaged"), ("[]", "damaged"), (json.dumps({"format": 2}), "newer")]
+)
+def test_a_bad_record_is_named(cli, tmp_path, text, message):
+    assert "not a result folder" in cli("report", tmp_path).err
+    (tmp_path / "run.json").write_text(text)
+    ran = cli("report", tmp_path)
+    assert ran.status == 1 and message in ran.err
