@@ -21,9 +21,7 @@ def deform(
     ] = None,
     preset: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="nuclei, membranes or distance: take the weight from the image."
-        ),
+        typer.Option(metavar="NAME", help="nuclei or membranes: take the weight from the image."),
     ] = None,
     parameters: Annotated[
         Path | None, typer.Option(help="A DM3D parameter file. Options replace its values.")

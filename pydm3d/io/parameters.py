@@ -20,7 +20,7 @@ _FIELDS = {
 }
 _FOR_SEEDS_ONLY = "divisions"
 _LARGEST = 100_000  # bytes
-_LINE = re.compile(r"([^\W\d][\w-]*(?: weight)?)[\s=:,;]*(.*?)[\s,;]*")
+_LINE = re.compile(r"([^\W\d][\w-]*(?: weight)?)(?:\s*[=:]|[,;])?(.*)")
 _REMEDY = "Each line must be a name, a tab and a number, as DM3D saves its parameters."
 
 
@@ -49,7 +49,7 @@ def read_parameters(path: PathLike) -> Parameters:
                 skipped.append(f"{number} ({line.strip()[:30]!r})")
             continue
         try:
-            value = _number(text)
+            value = _number(text := text.rstrip(",; \t").lstrip())
         except (ValueError, OverflowError):
             raise InputError(
                 f"{path}, line {number}: {name} is {text[:30]!r}, which is not a number. "

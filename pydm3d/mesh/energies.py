@@ -38,9 +38,12 @@ class Energy(StrEnum):
 _CODES = {energy: code for code, energy in enumerate(Energy)}
 _, _PERPENDICULAR_INTENSITY, _PERPENDICULAR_GRADIENT, _INTENSITY, _GRADIENT, _MASK = _CODES.values()
 
-# The derivative of a Gaussian of sigma 2, at -5 to 5.
-_TAPS = np.arange(-5, 6) * np.exp(-(np.arange(-5, 6) ** 2) / 8)
-_TAPS /= np.abs(_TAPS).sum()
+# Filters along a line, each a row of taps about its middle. The slope is a Gaussian's of sigma 2.
+_GAUSSIAN = np.arange(-5, 6) * np.exp(-(np.arange(-5, 6) ** 2) / 8)
+_SLOPE = _GAUSSIAN[None] / np.abs(_GAUSSIAN).sum()
+_SLOPES_AHEAD_AND_BEHIND = np.vstack([np.pad(_SLOPE[0], (2, 0)), np.pad(_SLOPE[0], (0, 2))])
+_DIFFERENCE = np.array([[-1.0, 0.0, 1.0]])
+_VALUE = np.array([[1.0]])
 
 
 def as_field(image: Array) -> Array:
@@ -52,68 +55,84 @@ def as_field(image: Array) -> Array:
 
 
 @kernel
-def _bracket(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
-    """Return the voxels on both sides of a position, and the second one's share."""
-    position = position if position > 0 else 0.0  # NaN too
-    position = position if position < size - 1 else size - 1.0
-    low = int(position)
-    return np.uint64(low), np.uint64(min(low + 1, size - 1)), position - low
+def _filter(image: Array, starts: Floats, strides: Floats, taps: Floats) -> Floats:
+    """Return (R, N) sums of (R, T) taps times the interpolated image along N lines.
+
+    `starts` and `strides` are (3, N) as (x, y, z), in voxels. Finding voxels, fetching them and
+    blending them are loops of their own, so that the first and the last use vector instructions.
+    """
+    count, pixels = starts.shape[1], image.reshape(-1)
+    nz, ny, nx = image.shape
+    sizes, pitches = (nx, ny, nz), (1, nx, nx * ny)
+    dx, dy, dz = np.uint64(nx > 1), np.uint64(nx * (ny > 1)), np.uint64(nx * ny * (nz > 1))
+    sums, shares = np.zeros((len(taps), count)), np.zeros((3, count))
+    index, values, near = np.zeros(count), np.zeros(count), np.empty((8, count), image.dtype)
+    for t in range(taps.shape[1]):
+        if taps[0, t] == 0 and taps[-1, t] == 0:
+            continue
+        index.fill(0)
+        for axis in range(3):
+            offset, pitch = float(t - taps.shape[1] // 2), float(pitches[axis])
+            end, last = sizes[axis] - 1.0, max(sizes[axis] - 2.0, 0.0)
+            for i in range(count):
+                at = starts[axis, i] + offset * strides[axis, i]
+                at = at if at > 0 else 0.0  # NaN too
+                at = at if at < end else end
+                low = np.floor(at if at < last else last)
+                shares[axis, i] = at - low
+                index[i] += low * pitch
+        for i in range(count):
+            j = np.uint64(np.int64(index[i]))
+            for pair, k in enumerate((j, j + dy, j + dz, j + dy + dz)):
+                near[2 * pair, i], near[2 * pair + 1, i] = pixels[k], pixels[k + dx]
+        for i in range(count):
+            x, y, z = shares[0, i], shares[1, i], shares[2, i]
+            a, b = _blend(near[0, i], near[1, i], x), _blend(near[2, i], near[3, i], x)
+            c, d = _blend(near[4, i], near[5, i], x), _blend(near[6, i], near[7, i], x)
+            values[i] = _blend(_blend(a, b, y), _blend(c, d, y), z)
+        for r in range(len(taps)):
+            tap = taps[r, t]
+            for i in range(count):
+                sums[r, i] += tap * values[i]
+    return sums
 
 
 @kernel
-def sample(image: Array, point: Vector) -> float:
-    """Interpolate a (z, y, x) image at (x, y, z), in voxels."""
-    x0, x1, x = _bracket(point[0], image.shape[2])
-    y0, y1, y = _bracket(point[1], image.shape[1])
-    z0, z1, z = _bracket(point[2], image.shape[0])
-    a = image[z0, y0, x0] * (1 - x) + image[z0, y0, x1] * x
-    b = image[z0, y1, x0] * (1 - x) + image[z0, y1, x1] * x
-    c = image[z1, y0, x0] * (1 - x) + image[z1, y0, x1] * x
-    d = image[z1, y1, x0] * (1 - x) + image[z1, y1, x1] * x
-    near, far = a + (b - a) * y, c + (d - c) * y
-    return near + (far - near) * z
+def _blend(a: float, b: float, share: float) -> float:
+    return a + (np.float64(b) - a) * share
 
 
 @kernel
-def _perpendicular(image: Array, point: Vector, stride: Vector, edges: bool) -> float:
-    """Return the smoothed slope along a line, or with `edges` the slope of its square."""
-    if not edges:
-        slope = 0.0
-        for i in range(-5, 6):
-            if i:
-                slope += _TAPS[i + 5] * sample(image, along(point, float(i), stride))
-        return slope
-    ahead = behind = 0.0
-    for i in range(-6, 7):
-        value = sample(image, along(point, float(i), stride))
-        if i >= -4:
-            ahead += _TAPS[i + 4] * value
-        if i <= 4:
-            behind += _TAPS[i + 6] * value
-    return ahead * ahead - behind * behind
+def _columns(vectors: Floats, factors: Vector) -> Floats:
+    """Return (N, 3) vectors as (3, N), each component times its factor."""
+    columns = np.zeros((3, len(vectors)))
+    for i in range(len(vectors)):
+        columns[0, i], columns[1, i], columns[2, i] = times(row(vectors, i), factors)
+    return columns
 
 
 @kernel
-def _axis(strides: Vector, axis: int) -> Vector:
-    return times(strides, (1.0 * (axis == 0), 1.0 * (axis == 1), 1.0 * (axis == 2)))
-
-
-@kernel
-def _difference(image: Array, point: Vector, stride: Vector) -> float:
-    return sample(image, along(point, 1.0, stride)) - sample(image, along(point, -1.0, stride))
-
-
-@kernel
-def _axial(image: Array, point: Vector, strides: Vector, axis: int, edges: bool) -> float:
-    """Return the difference along an axis of the image, or with `edges` of its gradient's size."""
-    if not edges:
-        return _difference(image, point, _axis(strides, axis))
-    total = 0.0
-    for side in (-1.0, 1.0):
-        beside = along(point, side, _axis(strides, axis))
-        for other in range(3):
-            total += side * abs(_difference(image, beside, _axis(strides, other)))
-    return total
+def _add_axial_force(
+    weight: float, edges: bool, image: Array, starts: Floats, stride: Vector, forces: Floats
+) -> None:
+    """Add the image's differences along its axes, or with `edges` those of its gradient's size."""
+    strides = np.zeros((3, 3, len(forces)))
+    for axis in range(3):
+        strides[axis, axis].fill(stride[axis])
+    for axis in range(3):
+        if not edges:
+            differences = _filter(image, starts, strides[axis], _DIFFERENCE)
+            for i in range(len(forces)):
+                forces[i, axis] += weight * differences[0, i]
+            continue
+        for side in (-1.0, 1.0):
+            beside = starts.copy()
+            for i in range(len(forces)):
+                beside[axis, i] += side * stride[axis]
+            for other in range(3):
+                differences = _filter(image, beside, strides[other], _DIFFERENCE)
+                for i in range(len(forces)):
+                    forces[i, axis] += weight * side * abs(differences[0, i])
 
 
 @kernel
@@ -121,7 +140,7 @@ def _add_mask_force(
     weight: float,
     image: Array,
     per_micron: Vector,
-    points: Floats,
+    starts: Floats,
     faces: Ints,
     normals: Floats,
     forces: Floats,
@@ -131,22 +150,22 @@ def _add_mask_force(
     Three parts of triangle centres to one of nodes integrate a curved surface exactly, so that the
     triangles come to straddle the level. Nodes alone would leave them inside it.
     """
-    sums = np.zeros((len(points), 2))
+    centres, sums = np.zeros((3, len(faces))), np.zeros((len(forces), 2))
     for f in range(len(faces)):
-        centre = (0.0, 0.0, 0.0)
+        a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
+        for axis in range(3):
+            centres[axis, f] = (starts[axis, a] + starts[axis, b] + starts[axis, c]) / 3
+    at_centres = _filter(image, centres, centres, _VALUE)
+    at_nodes = _filter(image, starts, starts, _VALUE)
+    for f in range(len(faces)):
         for corner in range(3):
-            centre = along(centre, 1 / 3, row(points, faces[f, corner]))
-        value = sample(image, times(centre, per_micron))
-        for corner in range(3):
-            sums[faces[f, corner], 0] += value
+            sums[faces[f, corner], 0] += at_centres[0, f]
             sums[faces[f, corner], 1] += 1
-    for i in range(len(points)):
-        normal = row(normals, i)
-        steepness = math.sqrt(dot(times(normal, per_micron), times(normal, per_micron)))
-        if steepness > 0:
-            here = sample(image, times(row(points, i), per_micron))
-            excess = 0.75 * sums[i, 0] / sums[i, 1] + 0.25 * here - 0.5
-            add_to_row(forces, i, weight * excess / steepness, normal)
+    for i in range(len(forces)):
+        slope = times(row(normals, i), per_micron)
+        if dot(slope, slope) > 0:
+            excess = 0.75 * sums[i, 0] / sums[i, 1] + 0.25 * at_nodes[0, i] - 0.5
+            add_to_row(forces, i, weight * excess / math.sqrt(dot(slope, slope)), row(normals, i))
 
 
 @kernel
@@ -162,17 +181,18 @@ def add_image_force(
 ) -> None:
     """Add the force of the `Energy` with this code to (V, 3) `forces`. `spacing` is (x, y, z)."""
     per_micron = (1 / spacing[0], 1 / spacing[1], 1 / spacing[2])
-    strides = along((0.0, 0.0, 0.0), min(spacing[0], spacing[1], spacing[2]), per_micron)
+    stride = along((0.0, 0.0, 0.0), min(spacing[0], spacing[1], spacing[2]), per_micron)
+    starts = _columns(points, per_micron)
     if energy == _MASK:
-        _add_mask_force(weight, image, per_micron, points, faces, normals, forces)
-    elif energy in (_PERPENDICULAR_INTENSITY, _PERPENDICULAR_GRADIENT):
-        edges = energy == _PERPENDICULAR_GRADIENT
-        for i in range(len(points)):
-            point, normal = times(row(points, i), per_micron), row(normals, i)
-            pull = _perpendicular(image, point, times(normal, strides), edges)
-            add_to_row(forces, i, weight * pull, normal)
+        _add_mask_force(weight, image, per_micron, starts, faces, normals, forces)
     elif energy in (_INTENSITY, _GRADIENT):
+        _add_axial_force(weight, energy == _GRADIENT, image, starts, stride, forces)
+    elif energy == _PERPENDICULAR_INTENSITY:
+        slopes = _filter(image, starts, _columns(normals, stride), _SLOPE)
         for i in range(len(points)):
-            point = times(row(points, i), per_micron)
-            for axis in range(3):
-                forces[i, axis] += weight * _axial(image, point, strides, axis, energy == _GRADIENT)
+            add_to_row(forces, i, weight * slopes[0, i], row(normals, i))
+    elif energy == _PERPENDICULAR_GRADIENT:
+        slopes = _filter(image, starts, _columns(normals, stride), _SLOPES_AHEAD_AND_BEHIND)
+        for i in range(len(points)):
+            pull = slopes[0, i] * slopes[0, i] - slopes[1, i] * slopes[1, i]
+            add_to_row(forces, i, weight * pull, row(normals, i))

@@ -4,14 +4,16 @@ Each object is fitted in its own box and coordinates, so the rest of the image h
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import cc3d
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pydm3d.core.arrays import Array, Floats, VoxelSize
+from pydm3d.core.errors import InputError
 from pydm3d.core.geometry import Geometry
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.parallel import thread_map
@@ -26,24 +28,33 @@ from pydm3d.mesh.shapes import sphere
 from pydm3d.mesh.solver import Fit, Schedule, Status, deform_mesh
 from pydm3d.mesh.steric import separate
 
-_FORCES = Forces(energy=Energy.MASK, weight=1.3, spread=0.3)
-_SETTLE = Schedule(steps=40, interval=8, tolerance=0.02)
-_GOOD = 0.95  # Jaccard index of a mesh that needs no more nodes
-_FAIR = 0.85  # and of one that has found the object's shape
-_NODES = (400, 1000, 2500, 10_000)
+_FORCES = Forces(energy=Energy.MASK, weight=1.2, spread=0.3, fairing=0.3)
+_SETTLE = Schedule(steps=48, interval=8, tolerance=0.02)
 _FINEST_EDGE = 1.5  # voxels
-_LEAST_PIECE = 0.2  # of the largest
+# A mesh is given so many nodes unless its Jaccard index with its voxels is already so high.
+_REFINEMENTS = ((400, 0.97), (1000, 0.95), (2500, 0.93), (10_000, 0.85))
+_FAIR = 0.85  # A mesh below this index has missed the shape, and one below _POOR is reported.
+_POOR = 0.6
+_WORTHWHILE = 0.012  # The gain in the index that pays for more nodes.
+_LEAST_PIECE = 0.1  # of the largest
+_MOST_PIECES = 100
+_MOST_SPRAWL = 30  # The labels' boxes over the image's volume; packed cells reach about 3.
 _COVERED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Target:
-    """One solid piece of an object: its voxels and the field whose 0.5 level is its surface."""
+class _Piece:
+    """One solid piece of an object, in a box whose first voxel is at (x, y, z) `corner` µm."""
 
     inside: Array
     field: Floats
     grid: Geometry
-    count: int
+    corner: Floats
+
+    @cached_property
+    def count(self) -> int:
+        """The number of voxels."""
+        return int(np.count_nonzero(self.inside))
 
     @property
     def voxel(self) -> float:
@@ -54,38 +65,40 @@ class _Target:
         """Compare the voxels inside a mesh with the piece's."""
         box, filled = voxelize(mesh, self.grid)
         both = np.count_nonzero(filled & self.inside[box])
-        return both / (self.count + np.count_nonzero(filled) - both)
+        return float(both / (self.count + np.count_nonzero(filled) - both)) * is_sound(mesh)
 
-    def fill_out(self, mesh: Mesh) -> Mesh:
-        """Give a mesh the piece's volume, as interpolation wears down what is convex."""
+    def settle(self, mesh: Mesh) -> Mesh:
+        """Let a mesh find the 0.5 level, then restore the volume that interpolation wears off."""
+        mesh = deform_mesh(mesh, _FORCES, self.field, self.grid.voxel_size, _SETTLE).mesh
         size, most = moments(mesh), min(self.grid.voxel_size) / 4
-        lack = (self.count * self.voxel**3 - size.volume) / size.area
-        return mesh.with_vertices(
-            mesh.vertices + min(max(lack, -most), most) * vertex_normals(mesh)
-        )
-
-    def settle(self, mesh: Mesh, schedule: Schedule = _SETTLE) -> Fit:
-        """Let a mesh find the surface."""
-        fit = deform_mesh(mesh, _FORCES, self.field, self.grid.voxel_size, schedule)
-        return fit if fit.status is Status.COLLAPSED else Fit(self.fill_out(fit.mesh), fit.status)
+        lack = (self.count * self.voxel**3 - size.volume) / (size.area or 1)
+        outward = min(max(lack, -most), most) * vertex_normals(mesh)
+        return mesh.with_vertices(mesh.vertices + outward)
 
 
-def _targets(field: Floats, voxel_size: VoxelSize) -> Iterator[_Target]:
-    """Yield the sizeable pieces of a field that is 0 at its edges, with their cavities filled."""
+def _pieces(field: Floats, voxel_size: VoxelSize) -> tuple[list[_Piece], int]:
+    """Return the sizeable pieces of a field that is 0 at its edges, and the voxels of all pieces.
+
+    Cavities are filled.
+    """
     solid = field > 0.5
     outside, spaces = cc3d.connected_components(~solid, connectivity=6, return_N=True)
     if spaces > 1:
         cavities = ~solid & (outside != outside[0, 0, 0])
         solid, field = solid | cavities, np.where(cavities, 1, field)
-    pieces, count = cc3d.connected_components(solid, connectivity=26, return_N=True)
-    grid = Geometry(field.shape, voxel_size)
-    if count == 1:
-        yield _Target(solid, field, grid, np.count_nonzero(solid))
-    elif count:
-        sizes = np.bincount(pieces.ravel())[1:]
-        for piece in np.flatnonzero(sizes >= _LEAST_PIECE * sizes.max()):
-            inside = pieces == piece + 1
-            yield _Target(inside, np.where(solid & ~inside, 0, field), grid, sizes[piece])
+    parts, count = cc3d.connected_components(solid, connectivity=26, return_N=True)
+    if count < 2:
+        whole = _Piece(solid, field, Geometry(field.shape, voxel_size), np.zeros(3))
+        return [whole] * count, whole.count
+    regions, pieces = find_regions(parts), []
+    sizes, bounds = regions.sizes, np.add(regions.bounds, [[-1], [1]])
+    for part in np.argsort(-sizes, kind="stable")[:_MOST_PIECES]:
+        if sizes[part] >= _LEAST_PIECE * sizes.max():
+            box = tuple(map(slice, *bounds[part]))
+            inside, corner = parts[box] == part + 1, (bounds[part, 0] * voxel_size)[::-1]
+            alone = np.where(solid[box] & ~inside, 0, field[box])
+            pieces.append(_Piece(inside, alone, Geometry(inside.shape, voxel_size), corner))
+    return pieces, sizes.sum()
 
 
 def _edge_for(mesh: Mesh, nodes: int) -> float:
@@ -93,36 +106,60 @@ def _edge_for(mesh: Mesh, nodes: int) -> float:
     return math.sqrt(moments(mesh).area / nodes * 2 / math.sqrt(3))
 
 
-def _fit_piece(target: _Target) -> Fit:
-    """Try ever finer meshes, and keep the first that is good or else the best."""
-    finest, voxel_size = _FINEST_EDGE * target.voxel, target.grid.voxel_size
-    best = target.settle(ray_cast(target.inside, voxel_size))
-    score = target.jaccard(best.mesh) if is_sound(best.mesh) else 0.0
-    for nodes in _NODES:
-        if score >= _GOOD:
+def _fit_piece(piece: _Piece) -> tuple[Mesh, float]:
+    """Try ever finer meshes while that pays, and return the best with its Jaccard index.
+
+    The first is cast from the centre. Where that misses the shape, the next encloses the voxels.
+    """
+    finest, voxel_size = _FINEST_EDGE * piece.voxel, piece.grid.voxel_size
+    cast = ray_cast(piece.inside, voxel_size)
+    best = piece.settle(cast)
+    score = piece.jaccard(best)
+    for nodes, enough in _REFINEMENTS:
+        if score >= enough:
             break
-        edge = _edge_for(best.mesh, nodes)
-        if score >= _FAIR:
-            if _edge_for(best.mesh, len(best.mesh.vertices)) < 1.2 * finest:
-                break
-            seed = remesh(best.mesh, 0.6 * max(edge, finest), 1.4 * max(edge, finest))
+        edge = _edge_for(best if score else cast, nodes)
+        if score < _FAIR:
+            seed = enclose(piece.inside, voxel_size, step=max(1.15 * edge, min(voxel_size)))
+            tries = [piece.settle(seed), seed]
+        elif _edge_for(best, len(best.vertices)) > 1.2 * (edge := max(edge, finest)):
+            tries = [piece.settle(remesh(best, 0.65 * edge, 1.5 * edge))]
         else:
-            seed = enclose(target.inside, voxel_size, step=max(edge, target.voxel))
-        fit = target.settle(seed)
-        if is_sound(fit.mesh) and (gained := target.jaccard(fit.mesh)) > score:
-            best, score = fit, gained
-    return best
+            continue
+        before = score
+        for mesh in tries:
+            if (index := piece.jaccard(mesh)) > score + _WORTHWHILE / 3:
+                best, score = mesh, index
+        if before >= _FAIR and score < before + _WORTHWHILE:
+            break
+    return (best if score else cast), score
 
 
-def _join(fits: list[Fit], shift: Floats) -> Fit:
-    """Make one mesh of an object's pieces, moved by (x, y, z) `shift`."""
-    firsts = np.cumsum([0] + [len(fit.mesh.vertices) for fit in fits])
-    mesh = Mesh(
-        np.concatenate([fit.mesh.vertices for fit in fits]) + shift,
-        np.concatenate([fit.mesh.faces + first for fit, first in zip(fits, firsts, strict=False)]),
-    )
-    settled = all(fit.status is Status.CONVERGED for fit in fits)
-    return Fit(mesh, Status.CONVERGED if settled else Status.OUT_OF_STEPS)
+def _fit_field(field: Floats, voxel_size: VoxelSize, corner: Floats) -> Fit:
+    """Fit one mesh to the 0.5 level of a field whose first voxel is at (x, y, z) `corner` µm."""
+    pieces, total = _pieces(field, voxel_size)
+    if not pieces:
+        middle = corner + (np.subtract(field.shape, 1) * voxel_size)[::-1] / 2
+        return Fit(sphere(middle, min(voxel_size) / 10, 0), Status.COLLAPSED)
+    vertices, faces, nodes, matched = [], [], 0, 0.0
+    for piece in pieces:
+        mesh, score = _fit_piece(piece)
+        vertices.append(mesh.vertices + (corner + piece.corner))
+        faces.append(mesh.faces + nodes)
+        nodes, matched = nodes + len(mesh.vertices), matched + score * piece.count
+    status = Status.CONVERGED if matched > _POOR * total else Status.OUT_OF_STEPS
+    return Fit(Mesh(np.concatenate(vertices), np.concatenate(faces)), status)
+
+
+def _boxes(labels: Array) -> dict[int, Box]:
+    """Return each label's bounding box. Grey levels would take hours to fit, and are refused."""
+    boxes = label_boxes(labels)
+    if sum(labels[box].size for box in boxes.values()) > _MOST_SPRAWL * labels.size:
+        raise InputError(
+            f"The image is not a label image: its {len(boxes)} values are scattered all over it, "
+            "like grey levels. Give each object one whole number, or segment the image instead."
+        )
+    return boxes
 
 
 def fit_labels(
@@ -137,7 +174,7 @@ def fit_labels(
     """Fit a mesh to each label, with its volume and no more nodes than its shape needs.
 
     Cavities are filled. A label in several pieces gets a mesh of several closed shells; pieces
-    under a fifth of the largest are left out. Where the image's border cuts a label, the mesh ends
+    under a tenth of the largest are left out. Where the image's border cuts a label, the mesh ends
     at the outer side of the last voxel.
 
     Parameters
@@ -157,7 +194,7 @@ def fit_labels(
     Returns
     -------
     dict
-        The fits by label value, ascending.
+        The fits by label value, ascending. One that matches its label poorly is out of steps.
     """
     spacing = Geometry(labels.shape, voxel_size).spacing
 
@@ -167,13 +204,9 @@ def fit_labels(
         field = np.zeros([n + 2 for n in own.shape], np.float32)
         field[1:-1, 1:-1, 1:-1] = own if occupancy is None else own * occupancy[box]
         corner = np.add(origin, [part.start - 1 for part in box[::-1]] * spacing)
-        pieces = [_fit_piece(target) for target in _targets(field, voxel_size)]
-        if not pieces:
-            middle = corner + (np.array(field.shape[::-1]) - 1) / 2 * spacing
-            return Fit(sphere(middle, spacing.min() / 10, 0), Status.COLLAPSED)
-        return _join(pieces, corner)
+        return _fit_field(field, voxel_size, corner)
 
-    boxes = label_boxes(labels)
+    boxes = _boxes(labels)
     fits = dict(zip(boxes, thread_map(fit, boxes.items()), strict=True))
     meshes = {value: fit.mesh for value, fit in fits.items() if fit.status is not Status.COLLAPSED}
     if exclusive:

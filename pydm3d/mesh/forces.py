@@ -35,6 +35,7 @@ class Weights(NamedTuple):
     smoothing: float
     equalize: float
     spread: float
+    fairing: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,8 @@ class Forces:
         The share of its difference from the usual length by which an edge pushes each end.
     spread
         The share of the way to its neighbours' mean that a node slides along the surface.
+    fairing
+        The share of a bump that is flattened. Unlike tension, it does not shrink the mesh.
     extra
         Further forces, such as those of `pydm3d.mesh.script_forces`.
     """
@@ -76,6 +79,7 @@ class Forces:
     steric: float = 0.0
     equalize: float = 0.0
     spread: float = 0.0
+    fairing: float = 0.0
     extra: tuple[Force, ...] = ()
 
     def __post_init__(self) -> None:
@@ -85,8 +89,7 @@ class Forces:
     @property
     def weights(self) -> Weights:
         """These forces as kernels take them."""
-        numbers = self.weight, self.pressure, self.smoothing, self.equalize, self.spread
-        return Weights(self.energy.code, *map(float, numbers))
+        return Weights(self.energy.code, *(float(getattr(self, n)) for n in Weights._fields[1:]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,18 +180,28 @@ def _add_equalizer(weight: float, points: Floats, faces: Ints, forces: Floats) -
 
 
 @kernel
-def _add_spread(
-    weight: float, points: Floats, faces: Ints, normals: Floats, forces: Floats
+def _add_relaxation(
+    weights: Weights, points: Floats, faces: Ints, normals: Floats, forces: Floats
 ) -> None:
-    sums = np.zeros((len(points), 4))
+    """Slide nodes toward their neighbours' mean, and even out how far they stand above it."""
+    sums, degrees = np.zeros((len(points), 3)), np.zeros(len(points))
+    heights, around = np.zeros(len(points)), np.zeros(len(points))
     for f in range(len(faces)):
         for corner in range(3):
             add_to_row(sums, faces[f, corner], 1.0, row(points, faces[f, (corner + 1) % 3]))
-            sums[faces[f, corner], 3] += 1
+            degrees[faces[f, corner]] += 1
     for i in range(len(points)):
-        if sums[i, 3]:
-            away, normal = along(row(points, i), -1 / sums[i, 3], row(sums, i)), row(normals, i)
-            add_to_row(forces, i, -weight, along(away, -dot(away, normal), normal))
+        if degrees[i]:
+            away, normal = along(row(points, i), -1 / degrees[i], row(sums, i)), row(normals, i)
+            heights[i] = dot(away, normal)
+            add_to_row(forces, i, -weights.spread, along(away, -heights[i], normal))
+    for f in range(len(faces)):
+        for corner in range(3):
+            around[faces[f, corner]] += heights[faces[f, (corner + 1) % 3]]
+    for i in range(len(points)):
+        if degrees[i]:
+            excess = heights[i] - around[i] / degrees[i]
+            add_to_row(forces, i, -weights.fairing * excess, row(normals, i))
 
 
 @kernel
@@ -206,8 +219,8 @@ def add_forces(
         _add_surface_forces(weights, points, faces, forces)
     if weights.equalize:
         _add_equalizer(weights.equalize, points, faces, forces)
-    if weights.spread:
-        _add_spread(weights.spread, points, faces, normals, forces)
+    if weights.spread or weights.fairing:
+        _add_relaxation(weights, points, faces, normals, forces)
 
 
 def as_spacing(voxel_size: VoxelSize) -> Vector:

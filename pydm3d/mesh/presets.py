@@ -12,18 +12,9 @@ from pydm3d.mesh.energies import Energy, as_field
 from pydm3d.mesh.forces import Forces, node_forces
 from pydm3d.mesh.measures import vertex_normals
 
-# Here `weight` is the move in voxels where the image pulls hard.
-_PRESETS = {
-    "nuclei": Forces(
-        energy=Energy.PERPENDICULAR_GRADIENT, weight=0.3, tension=0.002, bending=0.004
-    ),
-    "membranes": Forces(
-        energy=Energy.PERPENDICULAR_INTENSITY, weight=0.3, tension=0.002, bending=0.004
-    ),
-    "distance": Forces(
-        energy=Energy.PERPENDICULAR_INTENSITY, weight=-0.3, tension=0.002, bending=0.004
-    ),
-}
+_ENERGIES = {"nuclei": Energy.PERPENDICULAR_GRADIENT, "membranes": Energy.PERPENDICULAR_INTENSITY}
+_SHAPE = Forces(tension=0.002, spread=0.02, fairing=0.15)
+_MOVE = 0.35  # voxels a step, where the image pulls hard
 _PROBES = (-4, -2, 0, 2, 4)  # voxels along the normal
 _HARD = 0.9  # the quantile of the nodes' pulls that counts as hard
 _FAINTEST = 0.1  # of the frame's median pull; below it, a mesh must not be held by noise
@@ -31,8 +22,8 @@ _FAINTEST = 0.1  # of the frame's median pull; below it, a mesh must not be held
 
 def check_preset(name: str) -> None:
     """Refuse a name that is no preset's."""
-    if name not in _PRESETS:
-        raise InputError(f"There is no preset '{name}'. Choose: {', '.join(_PRESETS)}.")
+    if name not in _ENERGIES:
+        raise InputError(f"There is no preset '{name}'. Choose: {', '.join(_ENERGIES)}.")
 
 
 def _hard_pull(mesh: Mesh, energy: Energy, image: Array, voxel_size: VoxelSize) -> float:
@@ -53,18 +44,17 @@ def preset_forces(
     Parameters
     ----------
     name
-        ``nuclei`` seeks the edges of filled objects, ``membranes`` bright outlines, and
-        ``distance`` the foot of a distance image.
+        ``nuclei`` seeks the edges of filled objects, and ``membranes`` bright outlines.
     meshes
         By cell number. Each should start within about five voxels of its object's surface.
     image, voxel_size
         (z, y, x) pixels, and their sides in µm.
     """
     check_preset(name)
-    preset, image = _PRESETS[name], as_field(image)
-    pulls = [_hard_pull(mesh, preset.energy, image, voxel_size) for mesh in meshes.values()]
-    faintest, move = _FAINTEST * np.median(pulls or [0]), preset.weight * min(voxel_size)
+    energy, image = _ENERGIES[name], as_field(image)
+    pulls = [_hard_pull(mesh, energy, image, voxel_size) for mesh in meshes.values()]
+    faintest, move = _FAINTEST * np.median(pulls or [0]), _MOVE * min(voxel_size)
     return {
-        cell: replace(preset, weight=move / (max(pull, float(faintest)) or np.inf))
+        cell: replace(_SHAPE, energy=energy, weight=move / (max(pull, float(faintest)) or np.inf))
         for cell, pull in zip(meshes, pulls, strict=True)
     }

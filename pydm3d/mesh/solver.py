@@ -22,7 +22,7 @@ from pydm3d.mesh.stiffness import System, build_system, solve
 from pydm3d.mesh.vectors import Vector, dot, minus, row
 
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
-_SOLVER_ERROR = 2e-6  # voxels a step
+_SOLVER_ERROR = 2e-5  # voxels a step
 _COLLAPSED_SHARE = 0.01
 _FARTHEST = 1e7  # voxels
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pydm3d.core.arrays import Array, Floats, Ints
 from pydm3d.core.errors import InputError
-from pydm3d.core.jit import kernel
+from pydm3d.core.jit import exact_kernel, kernel
 from pydm3d.core.mesh import Mesh
 
 # Above this ratio of a row's other entries to its diagonal, factors are quicker than sweeps.
@@ -148,7 +148,7 @@ def _system(targets: Array, starts: Array, columns: Array, values: Floats, ratio
     )
 
 
-@kernel
+@exact_kernel  # Left free to reorder, the compiler picks vector gathers, which are slower.
 def solve(system: System, state: Floats, tolerance: float) -> None:
     """Improve the unknowns in `state` until their error is below `tolerance`."""
     targets, starts, columns, values, error_ratio = system

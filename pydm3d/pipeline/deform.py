@@ -67,13 +67,13 @@ def deform(
     meshes
         A ``.bmf`` file, a label image or a result folder.
     preset
-        ``nuclei``, ``membranes`` or ``distance``: take the weight from the image.
+        ``nuclei`` or ``membranes``: take the weight from the image.
     parameters
         A DM3D parameter file. Values given here replace its own.
     energy, alpha, beta, gamma, weight, pressure, steric, normalize
         As in DM3D's panel; see `pydm3d.mesh.forces.Parameters`.
     steps
-        Take exactly this many. By default each mesh stops by itself, and collapsed ones are dropped.
+        Take exactly this many. By default each mesh stops by itself; collapsed ones are dropped.
     remesh
         The shortest and longest edge in µm, restored every 100 steps and at the end.
     inside
