@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 BACKGROUND, BORDER, INSIDE = 1, 2, 4
 _DEEPEST = 31  # The most that five bits hold. DM3D lets 32 wrap around to 0.
 _SPECK_OUTLINE = 16  # voxels
+_FLAKE = 1e-3  # A part this much smaller than a typical object belongs to what it touches.
 
 
 def _holes(occupied: Array) -> Array:
@@ -93,9 +94,9 @@ def _open_holes(plane: Array) -> None:
 
 def _unite_sections(plane: Array, basins: Array) -> None:
     """Give all that one outline encloses to the basin that holds most of its depth."""
-    inside = plane >= INSIDE
+    inside = basins > 0
     if inside.any():
-        parts = ndimage.label(inside)[0][inside]
+        parts = ndimage.label(plane >= INSIDE)[0][inside]
         votes = csr_array((plane[inside].astype(float) ** 2, (parts, basins[inside])))
         basins[inside] = votes.argmax(axis=1)[parts]
 
@@ -127,15 +128,18 @@ def unpack(packed: Array, voxel_size: VoxelSize) -> Array:
     for plane in values:
         _open_holes(plane)
     # A depth that has survived a round along z proves that the voxels above and below are its own.
-    apart_below = np.minimum(np.arange(256) - 3, 2 * z_interval(voxel_size) + 1)
-    basins, _, _ = watershed(values >> 2, apart_below, np.zeros((0, 3), int))
+    peak, certain = np.arange(256), 2 * z_interval(voxel_size) + 1
+    apart_below = np.where(peak >= certain, certain, peak - 3)
+    basins, _, sizes = watershed(values >> 2, apart_below, np.zeros((0, 3), int))
+    typical = sizes @ sizes / max(sizes.sum(), 1)
+    basins[(sizes < _FLAKE * typical)[basins]] = 0
     for plane, owners in zip(values, basins, strict=True):
         _unite_sections(plane, owners)
-    border = values == BORDER
+    occupied = values > BACKGROUND
     for along_z in (False, True):
-        loose = _claim(basins, border, neighbour_steps(voxel_size, along_z=along_z))
+        loose = _claim(basins, occupied, neighbour_steps(voxel_size, along_z=along_z))
     if loose:
-        specks = cc3d.connected_components(border & (basins == 0))
+        specks = cc3d.connected_components(occupied & (basins == 0))
         basins[specks > 0] = specks[specks > 0] + basins.max()
     return numbered(basins, np.bincount(basins[basins > 0], minlength=1) > 0, box, packed.shape)
 

@@ -30,7 +30,8 @@ def facing_cells(meshes: Mapping[int, Mesh], reach: float) -> dict[int, Ints]:
     }
     cells = [cell for cell, mesh in meshes.items() if len(mesh.faces)]
     margin = reach / 2 + 1e-6
-    boxes = np.reshape([meshes[cell].bounds for cell in cells], (-1, 2, 3)) + [[-margin], [margin]]
+    boxes = np.reshape([meshes[cell].bounds for cell in cells], (-1, 2, 3))
+    boxes += [[-margin], [margin]]
     neighbours = defaultdict(list)
     for i, j in np.transpose(overlapping_boxes(boxes, boxes)[:2]).tolist():
         if i != j:

@@ -246,7 +246,8 @@ def split_distance(distance: Array, voxel_size: VoxelSize, *, level: float | Non
     else:
         apart_below = np.where(peak > level, math.floor(level) + 1, 0)
     basins, peaks, sizes = watershed(heights, apart_below, growth)
-    if level is None:
-        level = int(peaks @ sizes >= 4 * sizes.sum())  # Among deep objects, a depth of 1 is noise.
-    kept = (sizes >= _SMALLEST_REGION) & (peaks > level)
+    large = sizes >= _SMALLEST_REGION
+    if level is None:  # Where specks outnumber the objects, a depth of 1 is noise.
+        level = int(np.count_nonzero(sizes[~large]) > np.count_nonzero(peaks[large] > 1))
+    kept = large & (peaks > level)
     return numbered(basins, kept, box, distance.shape)

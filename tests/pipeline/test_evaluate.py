@@ -77,7 +77,7 @@ def test_frames_without_truth_count_only_if_named(here, caplog):
 
 
 def test_a_result_folder_is_scored_on_the_frames_that_it_covers(cli, here):
-    segment("truth.tif", "out", source="labels", frames=slice(1, 3))
+    segment("truth.tif", "out", start="labels", frames=slice(1, 3))
     (here / "sim").mkdir()
     shutil.copy("truth.tif", "sim/nuclei_labels.tif")
     scores = evaluate("sim", "out")
