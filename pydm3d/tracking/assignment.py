@@ -14,7 +14,6 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pydm3d.core.arrays import Array, Floats, Ints
-from pydm3d.core.geometry import Geometry
 from pydm3d.tracking.costs import MISSED, MISSED_AGAIN, Costs, Scene, calibrate
 from pydm3d.tracking.packing import pack
 
@@ -247,22 +246,14 @@ def _needs(events: _Events, count: int) -> Ints:
     return np.column_stack([early[:, :1] if divides else early, events.late + count])
 
 
-def assign(scene: Scene, geometry: Geometry | None = None, known: Ints | None = None) -> Ints:
-    """Return the (N,) predecessor of each object, or -1.
-
-    Parameters
-    ----------
-    geometry
-        The image, at whose border cells enter and leave more readily.
-    known
-        (N,) predecessors that stay as they are; -1 where they are to be found.
-    """
+def assign(scene: Scene, known: Ints | None = None) -> Ints:
+    """Return the (N,) predecessor of each object, or -1. Those in `known` stay as they are."""
     count = len(scene.solids)
     parents = np.full(count, -1) if known is None else known.copy()
     if len(scene.solids.times) < 2:
         return parents
     costs = _first_costs(scene)
-    starts, ends = costs.ends(geometry)
+    starts, ends = costs.ends()
     early, late, values = _steps(costs)
     guess = _guess(early, late, values, starts, ends)
 

@@ -51,6 +51,7 @@ class Scene:
 
     solids: Solids
     motion: Motion
+    geometry: Geometry | None
 
     @cached_property
     def points(self) -> Floats:
@@ -66,6 +67,26 @@ class Scene:
     def spacings(self) -> Floats:
         """(N,) the spacing of cells in each object's frame, in µm."""
         return self.solids.spacings[self.solids.steps]
+
+    def _out_of_view(self, direction: int) -> Floats:
+        solids, geometry = self.solids, self.geometry
+        if geometry is None or max(geometry.shape) == 1:
+            return np.zeros(len(solids))
+        frames = solids.times[np.clip(solids.steps + direction, 0, len(solids.times) - 1)]
+        points = self.motion.restore(self.points, frames) + geometry.spacing / 2
+        margins = np.minimum(points, geometry.extent - points)
+        margin = margins[:, np.array(geometry.shape[::-1]) > 1].min(axis=1)
+        return special.expit(-2.5 * margin / solids.radii)
+
+    @cached_property
+    def entering(self) -> Floats:
+        """(N,) from 0 to 1: how far the motion puts each object out of view one step earlier."""
+        return self._out_of_view(-1)
+
+    @cached_property
+    def leaving(self) -> Floats:
+        """(N,) the same for one step later. It is 0.5 for a centre on the image's border."""
+        return self._out_of_view(1)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -134,14 +155,15 @@ class Costs:
         steps = scene.solids.steps[late] - scene.solids.steps[early]
         distances = squared(scene.points[late] - self.expected[early]) / self._unit(early)
         spread, growth = self.spread(early, late), scene.sizes[late] - scene.sizes[early]
-        calm = surprise(distances, spread, 3) + self._size(growth, self.size_variance * steps)
+        cut = np.maximum(scene.leaving[early], scene.entering[late]) ** 2
+        calm = surprise(distances, spread, 3) + self._size(growth, self.size_variance * steps + cut)
         if scene.shapes is not None:
             change = squared(scene.shapes[late] - scene.shapes[early])
             variance = np.minimum(self.shape_variance * steps, self.shape_diversity)
             # Halved, because errors of shape, size and place come together.
             calm += (surprise(change, variance, 5) - surprise(change, self.shape_diversity, 5)) / 2
         restless = surprise(distances, spread + 0.35**2, 3) - math.log(_RESTLESS)
-        restless += self._size(growth, self.size_variance + 0.3**2)
+        restless += self._size(growth, self.size_variance + cut + 0.4**2)
         return -np.logaddexp(-calm, -restless)
 
     def divide(self, mother: Ints, first: Ints, second: Ints) -> Floats:
@@ -180,28 +202,13 @@ class Costs:
         """Return the cost that an object is no cell and lasts for one frame."""
         return np.full(len(objects), _SPURIOUS) + self._stranger(objects, 0.5, 0.8**2)
 
-    def ends(self, geometry: Geometry | None) -> tuple[Floats, Floats]:
+    def ends(self) -> tuple[Floats, Floats]:
         """Return the (N,) costs that a track starts, and that it ends, with each object."""
-        objects = np.arange(len(self.scene.solids))
         starts, ends = (
-            -np.log(_APPEARS + 0.5 * out_of_view(self.scene, geometry, direction))
-            for direction in (-1, 1)
+            -np.log(_APPEARS + outside * (0.1 + 0.9 * outside**2))
+            for outside in (self.scene.entering, self.scene.leaving)
         )
-        return starts + self._stranger(objects, 0.8, 0.5**2), ends
-
-
-def out_of_view(scene: Scene, geometry: Geometry | None, direction: int) -> Floats:
-    """Return (N,) values from 0 to 1: whether the motion takes each object out of the image.
-
-    `direction` is 1 for the next step and -1 for the one before.
-    """
-    solids = scene.solids
-    if geometry is None or max(geometry.shape) == 1:
-        return np.zeros(len(solids))
-    frames = solids.times[np.clip(solids.steps + direction, 0, len(solids.times) - 1)]
-    points = scene.motion.restore(scene.points, frames) + geometry.spacing / 2
-    margins = np.minimum(points, geometry.extent - points)[:, np.array(geometry.shape[::-1]) > 1]
-    return special.expit(-2.5 * margins.min(axis=1) / solids.radii)
+        return starts + self._stranger(np.arange(len(starts)), 0.8, 0.5**2), ends
 
 
 def _flow(scene: Scene, early: Ints, late: Ints) -> Floats:

@@ -136,10 +136,10 @@ def link_meshes(
     if len(solids.times) > 1 and method == "boxes":
         parents = link_boxes(frames, solids)
     elif len(solids.times) > 1:
-        scene = Scene(solids, register(solids))
-        parents = assign(scene, geometry, parents)
+        scene = Scene(solids, register(solids), geometry)
+        parents = assign(scene, parents)
         if repair:
-            return assemble(frames, geometry, solids, mend(frames, scene, parents, geometry, fixed))
+            return assemble(frames, geometry, solids, mend(frames, scene, parents, fixed))
     return assemble(frames, geometry, solids, Mending(solids.frames.tolist(), parents.tolist()))
 
 

@@ -29,7 +29,7 @@ def link_spots(spots: Spots, *, keep_links: bool = False) -> Spots:
         known = renumbered[spots.forest.parents[shown]]
     parents = known
     if len(solids.times) > 1:
-        parents = assign(Scene(solids, register(solids)), spots.geometry, known)
+        parents = assign(Scene(solids, register(solids), spots.geometry), known)
     if keep_links:
         added = shown[links_of(np.where(known < 0, parents, -1))]
         return replace(spots, links=np.concatenate([spots.links, added]))

@@ -1,6 +1,7 @@
 """Putting a frame's segmentation right from the frames around it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,11 +9,10 @@ import numpy as np
 
 from pydm3d.core.arrays import Floats, Ints
 from pydm3d.core.errors import InputError
-from pydm3d.core.geometry import Geometry
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
 from pydm3d.mesh import editing
-from pydm3d.tracking.costs import Scene, out_of_view
+from pydm3d.tracking.costs import Scene
 from pydm3d.tracking.solids import Frames
 
 Kind = Literal["recovered", "split", "joined", "dropped"]
@@ -94,12 +94,15 @@ class _Mender:
         early, late = links_of(parents).T
         self.heirs = np.full(len(parents), -1)
         self.heirs[early] = np.where(self.children[early] == 1, late, -1)
-        steps, count = self.solids.steps, len(self.solids.times)
-        cells = np.bincount(steps)
-        linked = np.bincount(steps[late[steps[late] - steps[early] == 1]], minlength=count)[1:]
+        steps = self.solids.steps
+        cells, direct = np.bincount(steps), steps[late] - steps[early] == 1
+        linked = np.bincount(steps[late[direct]], minlength=len(cells))[1:]
         sound = linked >= _LINKED_ENOUGH * np.minimum(cells[:-1], cells[1:])
         self.open = np.append(sound, False) & np.append(False, sound)
         self.open &= ~np.isin(self.solids.times, list(fixed))
+        self.gaps: dict[int, list[int]] = defaultdict(list)
+        for link in np.flatnonzero(np.isin(early, early[~direct])):
+            self.gaps[int(early[link])].append(int(late[link]))
 
     def _touched(self, index: int) -> bool:
         return index in self.result.meshes or index in self.result.removed
@@ -128,9 +131,9 @@ class _Mender:
             index = parent
         return int(index)
 
-    def _usual_volume(self, index: int, steps: tuple[int, int]) -> list[float]:
-        others = {self._along(index, step) for step in steps} - {index}
-        return [float(self.solids.volumes[other]) for other in others]
+    def _volumes(self, index: int, steps: Collection[int]) -> Floats:
+        """Return the volumes of an object's cell at other steps."""
+        return self.solids.volumes[list({self._along(index, step) for step in steps} - {index})]
 
     def _join(self, piece: int) -> bool:
         """Give a lone object to a neighbour that has just lost about that much."""
@@ -139,20 +142,18 @@ class _Mender:
             apart = np.linalg.norm(solids.positions[host] - solids.positions[piece])
             if self._touched(host) or apart > 1.3 * solids.radii[[host, piece]].sum():
                 continue
-            usual = [v for n in (1, 3) for v in self._usual_volume(host, (step - n, step + n))]
-            lost = max(usual, default=0) - solids.volumes[host]
+            usual = self._volumes(host, [step - 3, step - 1, step + 1, step + 3])
+            lost = np.quantile(usual, 0.6) - solids.volumes[host] if len(usual) else 0
             if lost > 0.5 * solids.volumes[piece] and self._edit(
                 "joined", [host, piece], [host], lambda a, b: (editing.merge(a, b),)
             ):
                 return True
         return False
 
-    def clear_loners(self, geometry: Geometry) -> None:
-        """Join or drop the objects that have neither past nor future."""
+    def clear_loners(self) -> None:
+        """Join or drop the objects that have neither past nor future, nor pass through the view."""
         lone = (self.parents < 0) & (self.children == 0) & self.open[self.solids.steps]
-        if not lone.any():
-            return
-        passing = np.maximum(*(out_of_view(self.scene, geometry, way) for way in (-1, 1))) > 0.5
+        passing = np.maximum(self.scene.entering, self.scene.leaving) > 0.5
         for index in np.flatnonzero(lone).tolist():
             if self._join(index):
                 self.result.removed.add(index)
@@ -162,37 +163,30 @@ class _Mender:
                     Edit("dropped", [self.solids.key(index)], [], lambda _: ())
                 )
 
-    def _split(self, host: int, early: int, late: int, point: Floats) -> bool:
+    def _split(self, host: int, ends: list[int], point: Floats) -> bool:
         """Cut the cell that is missing between two objects out of one that has grown by it."""
-        solids, points = self.solids, self.scene.points
-        steps = int(solids.steps[early]), int(solids.steps[late])
-        usual, missing = self._usual_volume(host, steps), min(solids.volumes[[early, late]])
-        if self._touched(host) or not usual or solids.volumes[host] < min(usual) + 0.4 * missing:
+        solids, steps = self.solids, self.solids.steps[ends].tolist()
+        usual, missing = self._volumes(host, steps), solids.volumes[ends].min()
+        if self._touched(host) or solids.volumes[host] < usual.min(initial=np.inf) + 0.4 * missing:
             return False
         assert solids.covariances is not None
-        own = points[[self._along(host, step) for step in steps]].mean(axis=0)
+        own = self.scene.points[[self._along(host, step) for step in steps]].mean(axis=0)
         normal = self.scene.motion.rotations[solids.steps[host]] @ (point - own)
         # Two cells in one mesh make it long, which tells more than their expected places do.
         normal = solids.covariances[host] @ solids.covariances[host] @ normal
         normal /= np.linalg.norm(normal) + 1e-300
         length = np.sqrt(abs(normal @ solids.covariances[host] @ normal))
-        share = missing / (missing + min(usual))
+        share = missing / (missing + usual.min())
         centre = solids.positions[host] + normal * length * 3 * (0.5 - share)
         targets = [len(self.result.frames), host]
         return self._edit("split", [host], targets, lambda m: editing.split(m, centre, normal))
 
-    def _recover(self, early: int, late: int, position: Floats, step: int) -> bool:
+    def _recover(self, models: list[int], position: Floats, step: int) -> bool:
         """Copy the cell's mesh from the nearer end of its gap, with the organoid's motion."""
         solids, rotations = self.solids, self.scene.motion.rotations
-        ends = (
-            [late] if self.children[early] > 1 and self._is_late_daughter(late) else [early, late]
-        )
-        ends = [
-            end for end in ends[: 1 if self.children[early] > 1 else 2] if not self._touched(end)
-        ]
-        if not ends:
+        if not (models := [model for model in models if not self._touched(model)]):
             return False
-        source = min(ends, key=lambda end: abs(solids.steps[end] - step))
+        source = min(models, key=lambda model: abs(solids.steps[model] - step))
         turn, start = rotations[step] @ rotations[solids.steps[source]].T, solids.positions[source]
 
         def carry(mesh: Mesh) -> tuple[Mesh]:
@@ -200,57 +194,48 @@ class _Mender:
 
         return self._edit("recovered", [source], [len(self.result.frames)], carry)
 
-    def _is_late_daughter(self, index: int) -> bool:
-        steps = self.solids.steps
-        return bool(steps[self.families[int(self.parents[index])]].min() < steps[index])
+    def _fill(self, ends: list[int], models: list[int], point: Floats, step: int) -> bool:
+        """Make one mesh for a gap: out of the object that is in its place, or else from models."""
+        position = self.scene.motion.restore(point, self.solids.times[step])
+        assert self.scene.geometry is not None
+        if not ((position > 0) & (position < self.scene.geometry.extent)).all():
+            return False
+        near = [index for index in self._near(point, step) if index not in self.result.removed]
+        depths = sorted((self.solids.depth(host, position), host) for host in near)
+        if any(self._split(host, ends, point) for depth, host in depths if depth < 1.3):
+            return True
+        return all(depth > 1.1 for depth, _ in depths) and self._recover(models, position, step)
 
-    def _gaps(self) -> Iterator[tuple[int, list[int]]]:
-        """Yield each object before a gap with those that follow it: two if a mother was missed."""
-        steps, (early, late) = self.solids.steps, links_of(self.parents).T
-        gapped = np.isin(early, early[steps[late] - steps[early] > 1])
-        self.families: dict[int, list[int]] = {}
-        for parent, child in zip(early[gapped].tolist(), late[gapped].tolist(), strict=True):
-            self.families.setdefault(parent, []).append(child)
-        for parent, children in self.families.items():
-            yield parent, [child for child in children if steps[child] == steps[children[-1]]]
-
-    def fill_gaps(self, geometry: Geometry) -> None:
+    def fill_gaps(self) -> None:
         """Give each track a mesh in the frames that it skips, where there is evidence for one."""
-        solids, points, result = self.solids, self.scene.points, self.result
-        for early, followers in self._gaps():
-            late, skipped = followers[0], range(solids.steps[early] + 1, solids.steps[followers[0]])
-            end = points[followers].mean(axis=0)
-            start = end if self._is_late_daughter(late) else points[early]
-            for step in skipped:
-                frame = int(solids.times[step])
-                point = start + (end - start) * (step - skipped.start + 1) / (len(skipped) + 1)
-                position = self.scene.motion.restore(point, frame)
-                if not self.open[step] or not ((position > 0) & (position < geometry.extent)).all():
-                    continue
-                near = [i for i in self._near(point, step) if i not in result.removed]
-                depths = {host: solids.depth(host, position) for host in near}
-                hosts = [
-                    host for host in sorted(near, key=depths.__getitem__) if depths[host] < 1.3
-                ]
-                free = len(skipped) <= _LONGEST_RECOVERY and min(depths.values(), default=2) > 1.1
-                if any(self._split(host, early, late, point) for host in hosts) or (
-                    free and self._recover(early, late, position, step)
-                ):
-                    result.frames.append(frame)
+        steps, points, result = self.solids.steps, self.scene.points, self.result
+        for early, children in self.gaps.items():
+            late = children[-1]
+            followers = [child for child in children if steps[child] == steps[late]]
+            start, end, models = points[early], points[followers].mean(axis=0), [early, late]
+            skipped = range(steps[early] + 1, steps[late])
+            if len(followers) < len(children):  # a daughter was missed
+                start, models = end, [late]
+            elif len(children) > 1:  # their mother was
+                models = [early]
+            if len(skipped) > _LONGEST_RECOVERY:
+                models = []
+            for done, step in enumerate(skipped, 1):
+                point = start + (end - start) * done / (len(skipped) + 1)
+                if self.open[step] and self._fill([early, late], models, point, step):
+                    result.frames.append(int(self.solids.times[step]))
                     result.parents.append(result.parents[late])
                     for follower in followers:
                         result.parents[follower] = len(result.frames) - 1
 
 
-def mend(
-    meshes: Frames, scene: Scene, parents: Ints, geometry: Geometry, fixed: Collection[int]
-) -> Mending:
+def mend(meshes: Frames, scene: Scene, parents: Ints, fixed: Collection[int]) -> Mending:
     """Repair what the links show to be wrong.
 
     Left alone are the `fixed` frames, empty ones, the first and the last, and any frame whose
     cells mostly have no partner in the one before or after.
     """
     mender = _Mender(meshes, scene, parents, fixed)
-    mender.clear_loners(geometry)
-    mender.fill_gaps(geometry)
+    mender.clear_loners()
+    mender.fill_gaps()
     return mender.result

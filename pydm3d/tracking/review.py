@@ -90,7 +90,7 @@ def review(
     signs += _repair_signs(repairs, solids)
     if len(solids.times) > 1:
         parents = parents_in(lineage, solids)
-        signs += track_signs(Scene(solids, fit_motion(solids, parents)), parents, lineage.geometry)
+        signs += track_signs(Scene(solids, fit_motion(solids, parents), lineage.geometry), parents)
     if len(solids):
         signs += overlaps(meshes, solids, "mesh" if membranes is None else "nucleus")
     if membranes is not None and membranes.frames:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pydm3d.core.arrays import Array, Floats, Ints
-from pydm3d.core.geometry import Geometry
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
 from pydm3d.mesh.proximity import signed_distances
-from pydm3d.tracking.costs import Costs, Scene, calibrate, out_of_view, squared
+from pydm3d.tracking.costs import Costs, Scene, calibrate, squared
 from pydm3d.tracking.solids import Frames, Neighbours, Solids
 
 _SHORTEST_CYCLE = 4  # frames
@@ -33,12 +32,11 @@ def sign_at(solids: Solids, index: int, score: float, reason: str) -> Sign:
     return Sign(*solids.key(index), tuple(solids.positions[index].tolist()), float(score), reason)
 
 
-def _loose_ends(scene: Scene, parents: Ints, geometry: Geometry) -> Iterator[Sign]:
+def _loose_ends(scene: Scene, parents: Ints) -> Iterator[Sign]:
     solids = scene.solids
     starts = (parents < 0) & (solids.steps > 0)
     ends = (count_children(parents) == 0) & (solids.steps < solids.steps[-1])
-    for loose, direction, verb in ((starts, -1, "starts"), (ends, 1, "ends")):
-        outside = out_of_view(scene, geometry, direction)
+    for loose, outside, verb in ((starts, scene.entering, "starts"), (ends, scene.leaving, "ends")):
         for index in np.flatnonzero(loose).tolist():
             where = "at the image's border" if outside[index] > 0.1 else "mid-movie"
             score = 9 - 7 * min(3 * outside[index], 1)
@@ -126,12 +124,12 @@ def _divisions(costs: Costs, parents: Ints) -> Iterator[Sign]:
             yield sign_at(solids, mother, min(odd[i] - 6.5, 8), reason)
 
 
-def track_signs(scene: Scene, parents: Ints, geometry: Geometry) -> Iterator[Sign]:
+def track_signs(scene: Scene, parents: Ints) -> Iterator[Sign]:
     """Find loose ends, gaps, jumps and odd divisions in a movie of two or more frames."""
     steps, (early, late) = scene.solids.steps, links_of(parents).T
     plain = (count_children(parents)[early] == 1) & (steps[late] - steps[early] == 1)
     costs = calibrate(scene, early[plain], late[plain])
-    yield from _loose_ends(scene, parents, geometry)
+    yield from _loose_ends(scene, parents)
     yield from _gaps(scene, parents)
     yield from _steps(costs, parents)
     yield from _divisions(costs, parents)
