@@ -90,11 +90,11 @@ def _within(inner: Box, outer: Box) -> Box:
 def predict_view(view: View, model: Model, *, tile: int | None = None) -> Prediction:
     """Predict border, mask and distance. `tile` overrides the longest side of a tile."""
     occupied = _occupied(view, model)
-    if not occupied.any():
+    if (box := occupied_box(occupied, 0)) is None:
         return Prediction(*np.zeros((3, 1, 1, 1), np.float32), view.grid.cropped((slice(1),) * 3))
-    box = [slice(max(s.start - _MARGIN, 0), s.stop + _MARGIN) for s in occupied_box(occupied, 0)]
-    occupied = occupied[tuple(box)]
-    view = view.cropped(tuple(slice(2 * s.start, 2 * s.stop) for s in box))
+    halves = tuple(slice(max(s.start - _MARGIN, 0), s.stop + _MARGIN) for s in box)
+    occupied = occupied[halves]
+    view = view.cropped(tuple(slice(2 * s.start, 2 * s.stop) for s in halves))
     family = model.architecture.family
     spans = (
         _spans(size, tile or TILE[family], _HALO[family], multiple)

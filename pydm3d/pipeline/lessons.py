@@ -61,7 +61,7 @@ def _from_results(
             f"{results.folder} has no corrected frames. Correct some with 'pydm3d fiji open', "
             "or name frames that are right as they are with --frames."
         )
-    indices = _indices(movie, channels) if channels else (results.run.settings.channels[kind],)
+    indices = _indices(movie, channels) if channels else (movie.channel_index(results.run.parameters[kind]),)
     for frame in chosen:
         yield Lesson(movie, frame, indices, partial(_drawn, lineage, frame))
 
@@ -113,14 +113,10 @@ def gather_lessons(
         else:
             lessons += _from_pair(open_image(path), truth, kind, channels, frames)
             continue
-        found = [
-            lesson
-            for image, labels in pairs
-            for lesson in _from_pair(open_image(image), labels, kind, channels, None)
-        ]
         if frames is not None:
             raise InputError(f"All files in {path} are learned from. Leave out --frames.")
-        lessons += found
+        for image, labels in pairs:
+            lessons += _from_pair(open_image(image), labels, kind, channels, None)
     if not lessons:
         raise InputError(f"{sources[-1]} has no objects. Give frames with meshes or labels.")
     return lessons

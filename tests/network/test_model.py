@@ -1,0 +1,77 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from pydm3d import InputError
+from pydm3d.network.adapt import adapted
+from pydm3d.network.backend import inference
+from pydm3d.network.model import BUNDLED, PRESETS, Model, load_model, model_path, save_model
+from pydm3d.network.unet import build
+
+BATCH = np.random.default_rng(0).random((1, 8, 16, 24, 1), np.float32)
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_bundled_models_are_small_and_survive_saving(name, tmp_path):
+    assert model_path(name).stat().st_size < 5e6
+    model = load_model(name)
+    save_model(tmp_path / "copy", model)
+    copy = load_model(tmp_path / "copy")
+    assert repr(copy) == repr(model) and copy.kind == name
+    assert all(np.array_equal(copy.weights[key], model.weights[key]) for key in model.weights)
+
+
+@pytest.mark.parametrize(("preset", "count"), [("paper", 3_929_059), ("paper-large", 65_257_923)])
+def test_the_papers_networks_have_its_number_of_parameters(preset, count):
+    assert build(Model(PRESETS[preset], "nuclei", ("1", "2"))).count_params() == count
+
+
+def test_the_sum_used_in_training_is_the_one_used_in_prediction():
+    network = build(load_model("nuclei"))
+    np.testing.assert_allclose(network(BATCH, training=True), inference(network)(BATCH), atol=1e-3)
+
+
+def test_a_new_channel_starts_without_influence():
+    model = load_model("nuclei")
+    wider = build(adapted(model, ("1", "2"), 8.0))
+    both = np.concatenate([BATCH, 1 - BATCH], axis=-1)
+    np.testing.assert_allclose(wider(both), build(model)(BATCH), atol=1e-3)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs the torch extra")
+def test_the_torch_backend_gives_the_same_result(tmp_path):
+    np.save(tmp_path / "in.npy", BATCH)
+    script = (
+        "import numpy as np; from pydm3d.network import backend, model, unet;"
+        "assert 'torch' in backend.DEVICE;"
+        "np.save('out', backend.inference(unet.build(model.load_model('nuclei')))(np.load('in.npy')))"
+    )
+    environment = os.environ | {"KERAS_BACKEND": "torch"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    ours = inference(build(load_model("nuclei")))(BATCH)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), ours, atol=1e-3)
+
+
+def test_files_that_are_no_models_are_refused(tmp_path):
+    model = load_model("nuclei")
+    (tmp_path / "text").write_text("hello")
+    (tmp_path / "cut").write_bytes(model_path("nuclei").read_bytes()[:100_000])
+    np.savez(tmp_path / "pickle.npz", model=np.array([print], object))
+    np.savez(tmp_path / "newer.npz", model=json.dumps({"format_version": 99}))
+    save_model(tmp_path / "nan", replace(model, weights={"stem.bias": np.array([np.nan])}))
+    for name, cause in {
+        "absent": "no such model",
+        "text": "not a model",
+        "cut": "not a model",
+        "pickle.npz": "allow_pickle",
+        "newer.npz": "newer pydm3d",
+        "nan": "not numbers",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            load_model(tmp_path / name)
