@@ -43,9 +43,8 @@ class Mesh:
         """(E, 2) int32 vertex indices, each edge of the closed surface once."""
         if self.stored_edges is not None:
             return self.stored_edges
-        start, end = self.faces.ravel(), self.faces[:, [1, 2, 0]].ravel()
-        rising = start < end
-        return np.stack([start[rising], end[rising]], axis=1)
+        pairs = self.faces.take([0, 1, 1, 2, 2, 0], axis=1).reshape(-1, 2)
+        return pairs.take(np.flatnonzero(pairs[:, 0] < pairs[:, 1]), axis=0)
 
     @property
     def bounds(self) -> Floats:
