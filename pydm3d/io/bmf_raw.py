@@ -57,6 +57,7 @@ class _Parser:
         self.size = file.seek(0, 2)
         self.offset = self.last = file.seek(start)
         self.hollow = 0
+        self.shared: dict[int, tuple[tuple[int, bytes], Array]] = {}
         self.track: tuple[int, str] | None = None
         self.frame: int | None = None
 
@@ -136,10 +137,14 @@ class _Parser:
         return Mesh(positions, self.indices("triangle indices", 3, nodes), edges)
 
     def indices(self, what: str, width: int, nodes: int) -> Array:
-        values = np.frombuffer(self.take(4 * self.count(what, 4, width)), _INT).astype(np.int32)
-        if len(values) and np.maximum.reduce(values.view(np.uint32)) >= nodes:
-            raise self.error(f"one of the {what} is not among the {nodes} nodes")
-        return values
+        data = self.take(4 * self.count(what, 4, width))
+        # Meshes that were never remeshed have the same triangles, and share one array.
+        if width not in self.shared or self.shared[width][0] != (nodes, data):
+            values = np.frombuffer(data, _INT).astype(np.int32)
+            if len(values) and np.maximum.reduce(values.view(np.uint32)) >= nodes:
+                raise self.error(f"one of the {what} is not among the {nodes} nodes")
+            self.shared[width] = (nodes, data), values
+        return self.shared[width][1]
 
 
 def _decode(data: bytes) -> str:

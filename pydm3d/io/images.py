@@ -12,7 +12,7 @@ from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike, replacing
 from pydm3d.core.geometry import Geometry
-from pydm3d.core.movie import Movie
+from pydm3d.core.movie import Movie, finite
 from pydm3d.io.formats import Format, format_of, format_to_write
 from pydm3d.io.stack import Stack
 from pydm3d.io.tiff import read_tiff
@@ -71,7 +71,8 @@ class Image:
         elif self.sizes["z"] == 1 and not self.z_confirmed:
             kind = "a 2D time series" if "T" in letters else "a 2D image"
             other = letters.replace("T" if "T" in letters else "C", "Z")
-            advice = f" If it is one, add --axes {other}." if other != letters else ""
+            stored = "frames" if "T" in letters else "channels"
+            advice = f" If its {stored} are slices, add --axes {other}." * (other != letters)
             found.append(f"It is {kind} ({letters}, {lengths}), not a z stack.{advice}")
         _, y, x = self.stack.voxel_size
         if None in self.stack.voxel_size:
@@ -102,17 +103,9 @@ class Image:
             t,
             self.channels,
             self.stack.dtype,
-            lambda frame, channel, planes: _finite(self.read(frame, channel, planes)),
+            lambda frame, channel, planes: finite(self.read(frame, channel, planes)),
             self.path,
         )
-
-
-def _finite(pixels: Array) -> Array:
-    """Make NaN and infinite pixels as dark as the darkest of the others."""
-    if pixels.dtype.kind != "f" or (finite := np.isfinite(pixels)).all():
-        return pixels
-    darkest = pixels.min(where=finite, initial=np.inf) if finite.any() else 0
-    return np.where(finite, pixels, darkest)
 
 
 def open_movie(

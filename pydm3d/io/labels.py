@@ -35,12 +35,12 @@ def open_labels(
         The image that was labelled. It supplies the calibration and the axes that programs such
         as Cellpose and StarDist do not save. Labels on another grid are refused.
     voxel_size, axes, position
-        As for `open_movie`. With `like`, they describe that image and are not used.
+        As for `open_movie`. With `like`, only the voxel size applies to the labels.
     """
     if like is None:
         movie = open_image(path, voxel_size=voxel_size, axes=axes, position=position).movie()
     else:
-        movie = _open_like(path, like)
+        movie = _open_like(path, like, voxel_size)
     if len(movie.channels) > 1:
         raise InputError(
             f"{path} has {len(movie.channels)} channels, but a label image has one. "
@@ -71,7 +71,7 @@ def open_labels(
     return replace(movie, dtype=dtype, reader=read)
 
 
-def _open_like(path: PathLike, like: Movie) -> Movie:
+def _open_like(path: PathLike, like: Movie, voxel_size: VoxelSize | None) -> Movie:
     grid = like.geometry
     images = open_positions(path)
     image = images[0]
@@ -81,14 +81,15 @@ def _open_like(path: PathLike, like: Movie) -> Movie:
             image = corrected(image, axes="TZYX"[-len(lengths) :])
         elif image.sizes and grid.shape[0] == 1:
             image = replace(image, z_confirmed=True)
-    stated = zip(image.stack.voxel_size, grid.voxel_size, strict=True)
+    stated = zip(voxel_size or image.stack.voxel_size, grid.voxel_size, strict=True)
     z, y, x = (own or theirs for own, theirs in stated)
     image = corrected(image, voxel_size=(z, y, x))
     if len(images) > 1 or image.doubts or not image.movie().geometry.matches(grid):
         sides = " x ".join(f"{side:.4g}" for side in (z, y, x))
         raise InputError(
             f"{path} ({' x '.join(map(str, lengths))} voxels of {sides} µm) does not fit "
-            f"{like.name} ({grid}). Give the image that these labels were made from."
+            f"{like.name} ({grid}). Give the image that these labels were made from; "
+            "if only a calibration is wrong, set --voxel-size."
         )
     return replace(image.movie(), geometry=grid)
 

@@ -22,6 +22,7 @@ from pydm3d.core.geometry import Geometry
 from pydm3d.core.lineage import Lineage, Track
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.movie import Movie
+from pydm3d.io.bmf_raw import MOST_FRAMES
 from pydm3d.io.names import identify, track_colour
 
 _NAME = re.compile(r"cell([1-9][0-9]{0,8})_t([0-9]{1,6})(?:_p([1-9][0-9]{0,8}))?")
@@ -174,6 +175,8 @@ def _parts(path: Path) -> Iterator[_Part]:
 def _tagged_parts(vertices: Floats, faces: Ints, data: Any) -> Iterator[_Part]:
     tags = np.stack([np.ravel(data[key]) for key in _PROPERTIES], axis=1).astype(np.int64)
     tags = tags[faces[:, 0]]
+    if tags.min() < 0 or tags[:, 1].max() >= MOST_FRAMES:
+        raise ValueError("a cell, frame or mother is out of range")
     for group in _groups(tags[:, 0] << 32 | tags[:, 1]):
         cell, frame, mother = tags[group[0]].tolist()
         yield _Part(vertices, faces[group], (cell, frame, mother))

@@ -117,10 +117,10 @@ def _stack(path: Path, series: tifffile.TiffPageSeries, files: _Handles) -> Stac
     scattered = series.dataoffset is None
     fill = _paged(path, series, count, files) if scattered else _contiguous(path, series, count)
     numbers = np.arange(count).reshape(shape[:split])
-    size = path.stat().st_size
+    source, size = path.absolute(), path.stat().st_size
 
     def read(index: Index) -> Array:
-        if path.stat().st_size != size:
+        if source.stat().st_size != size:
             raise InputError(f"{path} has changed since it was opened. Open it again.")
         wanted = np.asarray(numbers[index[:split]])
         pixels = np.empty((*wanted.shape, *shape[split:]), dtype)

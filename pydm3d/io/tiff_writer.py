@@ -146,13 +146,8 @@ def _planes(frames: Iterable[Array], dtype: np.dtype[Any]) -> Iterator[Array]:
 
 
 def _deflated(planes: Iterable[Array]) -> Iterator[bytes]:
-    """Compress each plane. Blank ones, as are many in a label image, are compressed once."""
-    blank = b""
-    for plane in planes:
-        if plane.view(np.uint8).max():
-            yield bytes(imagecodecs.deflate_encode(cast(bytes, plane), level=1))
-        else:
-            yield (blank := blank or bytes(imagecodecs.deflate_encode(cast(bytes, plane))))
+    """Compress each plane. On labels zlib-ng is far faster than tifffile's own choice of codec."""
+    return (bytes(imagecodecs.zlibng_encode(cast(bytes, plane), level=2)) for plane in planes)
 
 
 def _write_unlisted(path: Path, planes: Iterator[Array], options: dict[str, Any]) -> None:

@@ -55,7 +55,7 @@ def _attributes(group: Path) -> dict[str, Any]:
 def _stack(group: Path) -> Stack:
     pyramid = ngff_zarr.from_ome_zarr(str(group))
     image, metadata = pyramid.images[0], pyramid.metadata
-    array = ngff_zarr.open_array(str(group), metadata.datasets[0].path)
+    array = ngff_zarr.open_array(str(group.absolute()), metadata.datasets[0].path)
     dtype = np.dtype(array.dtype).newbyteorder("=")
     types = image.axes_types or {}
     axes = "".join(

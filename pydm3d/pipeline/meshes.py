@@ -174,22 +174,54 @@ def _numbered(folder: Path, files: Sequence[Movie]) -> Movie:
 def meshes_from_labels(
     labels: Movie, *, frames: Sequence[int] | None = None, progress: Progress = silent
 ) -> Lineage:
-    """Fit a mesh to each label in each frame. The label's value is its cell number."""
+    """Fit a mesh to each label in each frame. The label's value is its cell number.
+
+    In a binary mask of several objects, each connected object of each frame is a cell of its own.
+    """
+    import cc3d
+
     from pydm3d.mesh.fitting import fit_labels
     from pydm3d.mesh.solver import Status
 
     meshes: dict[int, dict[int, Mesh]] = defaultdict(dict)
     frames, lost = labels.select_frames(frames), 0
+    if binary := is_mask(labels, frames):
+        log.info("%s is a binary mask. Run pydm3d track to link its objects.", labels.name)
     for done, frame in enumerate(frames, 1):
-        for cell, fit in fit_labels(labels.read(frame), labels.geometry.voxel_size).items():
+        pixels = labels.read(frame)
+        if binary:
+            pixels = cc3d.connected_components(pixels, connectivity=6)
+        for value, fit in fit_labels(pixels, labels.geometry.voxel_size).items():
             if fit.status is Status.COLLAPSED:
                 lost += 1
             else:
-                meshes[int(cell)][frame] = fit.mesh
+                meshes[len(meshes) + 1 if binary else int(value)][frame] = fit.mesh
         progress("Fitting meshes", done, len(frames))
     if lost:
         log.warning("%s: %d label(s) were too small for a mesh.", labels.name, lost)
     return Lineage(labels.geometry, tuple(Track(cell, meshes[cell]) for cell in sorted(meshes)))
+
+
+def is_mask(labels: Movie, frames: Sequence[int]) -> bool:
+    """Whether several objects share the one value 1 or 255. Intensities are refused."""
+    import cc3d
+
+    from pydm3d.mesh.regions import find_regions
+
+    several = False
+    for frame in frames:
+        regions = find_regions(pixels := labels.read(frame))
+        # An intensity recurs all over the image, in specks; a label stays in one place.
+        boxes = np.diff(regions.bounds, axis=1).prod(axis=2).sum()
+        if boxes > 10 * pixels.size and regions.sizes.sum() < 8 * len(regions.starts):
+            raise InputError(
+                f"{labels.name} holds intensities, not labels. "
+                "To find the cells in it, run pydm3d segment."
+            )
+        if regions.values.tolist() not in ([], [1], [255]):
+            return False
+        several = several or cc3d.connected_components(pixels, return_N=True)[1] > 1
+    return several
 
 
 def check_belongs(lineage: Lineage, source: object, movie: Movie) -> None:

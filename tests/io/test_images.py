@@ -404,3 +404,42 @@ def test_packed_training_labels_are_read_as_objects(golden):
     labels = open_labels(golden / "iso" / "training_from_labels.tif")
     assert np.unique(labels.read(0)).tolist() == [0, 1, 2, 3]
     np.testing.assert_array_equal(labels.read(0, 0, slice(30, 32)), labels.read(0)[30:32])
+
+
+def test_an_ome_tiff_spread_over_files(tmp_path):
+    sizes = 'SizeX="37" SizeY="34" SizeZ="5" SizeC="2" SizeT="3"'
+    sides = 'PhysicalSizeX="0.4" PhysicalSizeY="0.25" PhysicalSizeZ="2"'
+    parts = "".join(
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="10">'
+        f'<UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(3)
+    )
+    for t in range(3):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{t}">'
+            f'<Image ID="Image:0"><Pixels DimensionOrder="XYZCT" Type="uint16" {sizes} {sides}>'
+            f"{parts}</Pixels></Image></OME>"
+        )
+        planes = PIXELS[t].reshape(10, 34, 37)
+        tifffile.imwrite(tmp_path / f"t{t}.ome.tif", planes, description=xml, metadata=None)
+    assert_same(open_movie(tmp_path / "t1.ome.tif"))
+    (tmp_path / "t2.ome.tif").unlink()
+    with pytest.raises(InputError, match="20 of its 30 planes"):
+        open_movie(tmp_path / "t1.ome.tif")
+
+
+def test_fuzzed_headers_are_read_or_refused(tmp_path):
+    path, random = tmp_path / "a.tif", np.random.default_rng(0)
+    refused = 0
+    for way in ("plain", "deflate", "OME"):
+        WAYS[way](path)
+        whole = np.fromfile(path, np.uint8)
+        for _ in range(60):
+            changed = whole.copy()
+            changed[random.integers(4, 400, 3)] = random.integers(0, 256, 3)
+            changed.tofile(path)
+            try:
+                open_movie(path).read(0, 0, slice(0, 1))
+            except InputError:
+                refused += 1
+    assert 20 < refused < 170

@@ -271,3 +271,12 @@ def test_frames_keep_their_numbers_in_a_mesh_file(cli):
     assert cli("convert", "cells.bmf", "a.bmf", "--frames", "1,3").status == 0
     assert read_bmf("a.bmf").frames == [1, 3]
     assert json.loads(cli("info", "a.bmf", "--json").out)["objects"] == 5
+
+
+def test_a_binary_mask_gives_each_object_and_intensities_none(golden):
+    convert("cells.bmf", "mask.tif", form="binary")
+    lineage = load_meshes("mask.tif")
+    assert [len(lineage.at(frame)) for frame in range(4)] == [2, 2, 2, 3] and not lineage.links
+    tifffile.imwrite("raw.tif", tifffile.imread(golden / "iso" / "image.tif")[:, 0])
+    with pytest.raises(InputError, match="intensities, not labels"):
+        convert("raw.tif", "a.bmf", axes="ZYX", voxel_size=(1, 1, 1))

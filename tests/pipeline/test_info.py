@@ -127,3 +127,15 @@ def test_a_tiff_needs_no_heavy_library(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "tifffile" in imported and "1 x 0.5 x 0.4" in run.stdout
     assert imported.isdisjoint({"numba", "scipy", "tensorflow", "dask", "rich", "lxml"})
+
+
+def test_a_result_folder(info, cli, tmp_path):
+    write_bmf(tmp_path / "a.bmf", family())
+    assert cli("convert", tmp_path / "a.bmf", tmp_path / "a.tif").status == 0
+    assert (
+        cli("segment", tmp_path / "a.tif", "--from", "labels", "-o", tmp_path / "out").status == 0
+    )
+    facts = info(tmp_path / "out")
+    assert (facts["kind"], facts["meshes"], facts["problems"]) == ("results", ["nuclei"], [])
+    assert cli("convert", tmp_path / "out", tmp_path / "a.xml").status == 0
+    assert counts(info(tmp_path / "a.xml"))[:3] == counts(facts)[:3]
