@@ -1,5 +1,6 @@
 """Keras, started quietly and set up for speed. Import it from here."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -46,8 +47,9 @@ with _native_notices_hidden(), needs_extra("torch"):
     else:
         HAS_GPU = keras.ops.zeros(1).device.type != "cpu"
 
-DEVICE = f"{'GPU' if HAS_GPU else 'CPU'} ({keras.backend.backend()})"
-"""Where the network runs, in words."""
+logging.getLogger(__name__).info(
+    "The network runs on the %s, with %s.", "GPU" if HAS_GPU else "CPU", keras.backend.backend()
+)
 
 
 def inference(network: keras.Model) -> Callable[[Floats], Floats]:
@@ -61,4 +63,4 @@ def inference(network: keras.Model) -> Callable[[Floats], Floats]:
     return lambda batch: keras.ops.convert_to_numpy(network(batch))
 
 
-__all__ = ["DEVICE", "HAS_GPU", "ON_TENSORFLOW", "inference", "keras"]
+__all__ = ["HAS_GPU", "ON_TENSORFLOW", "inference", "keras"]

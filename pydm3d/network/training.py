@@ -1,6 +1,5 @@
 """The training loop: the paper's three losses, on a budget of time or of steps."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,13 +10,12 @@ import numpy as np
 from pydm3d.core.errors import InputError
 from pydm3d.core.progress import Progress, silent
 from pydm3d.network.augment import draw_batch
-from pydm3d.network.backend import DEVICE, keras
+from pydm3d.network.backend import keras
 from pydm3d.network.examples import Example
 from pydm3d.network.model import Model
 from pydm3d.network.schedule import Schedule
 from pydm3d.network.unet import Tensor, build, weights_of
 
-log = logging.getLogger(__name__)
 ops = keras.ops
 
 _RADIUS = 5.0
@@ -55,7 +53,6 @@ def fit(
     ``provenance["history"]`` gains rows of [step, seconds, training loss, validation loss or
     None]. A model that has such rows, as those handed to `checkpoint` do, goes on from the last.
     """
-    log.info("Training on the %s.", DEVICE)
     history = list(model.provenance.get("history", []))
     first, spent = history[-1][:2] if history else (0, 0.0)
     keras.utils.set_random_seed(schedule.seed)

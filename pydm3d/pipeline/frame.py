@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import cc3d
 import numpy as np
 
 from pydm3d.core.arrays import Array, Floats
@@ -22,6 +23,7 @@ from pydm3d.network.model import Kind, Model, load_model, model_path
 from pydm3d.network.prediction import Prediction, predict_view
 from pydm3d.network.view import view_of
 from pydm3d.pipeline.inputs import input_channels, movie_diameter
+from pydm3d.pipeline.meshes import is_mask
 
 _CORE = 0.55
 """The part of a nucleus, by diameter, that seeds its cell."""
@@ -184,6 +186,15 @@ def _paired(nuclei: Mapping[int, Fit], cells: Mapping[int, Fit], grid: Grid) -> 
     return {numbers.get(cell, first_free + cell): fit for cell, fit in cells.items()}
 
 
+def _labels(movie: Movie, frame: int, channel: int) -> Array:
+    """Return a frame of a label image or, for a binary mask, its connected objects."""
+    pixels = movie.read(frame, channel)
+    alone = replace(
+        Movie.from_array(pixels[None, None], movie.geometry.voxel_size), path=movie.path
+    )
+    return cc3d.connected_components(pixels, connectivity=6) if is_mask(alone, [0]) else pixels
+
+
 def segment_frame(movie: Movie, frame: int, settings: Settings) -> FrameCells:
     """Find the nuclei and cells of one frame. Threads may call this at the same time."""
     geometry = movie.geometry
@@ -193,7 +204,7 @@ def segment_frame(movie: Movie, frame: int, settings: Settings) -> FrameCells:
     for kind, channel in settings.channels.items():
         seeded = kind == "membranes" and settings.nuclei is not None
         if settings.source == "labels":
-            found[kind] = _fit(movie.read(frame, channel), None, grid, geometry, kind)
+            found[kind] = _fit(_labels(movie, frame, channel), None, grid, geometry, kind)
         elif settings.source == "distance":
             fits = fit_distance(movie.read(frame, channel), geometry.voxel_size)
             found[kind] = _alive(dict(enumerate(fits, 1)))

@@ -49,7 +49,7 @@ def test_the_torch_backend_gives_the_same_result(tmp_path):
     np.save(tmp_path / "in.npy", BATCH)
     script = (
         "import numpy as np; from pydm3d.network import backend, model, unet;"
-        "assert 'torch' in backend.DEVICE;"
+        "assert not backend.ON_TENSORFLOW;"
         "np.save('out', backend.inference(unet.build(model.load_model('nuclei')))(np.load('in.npy')))"
     )
     environment = os.environ | {"KERAS_BACKEND": "torch"}

@@ -50,7 +50,7 @@ def test_fine_tuning_learns_an_inverted_stain_from_a_second_channel(data, tmp_pa
     write_movie(image, frames, movie.geometry, n_frames=3, dtype=np.uint16, channels=("a", "b"))
     options = ("--channel", "a", "--channel", 2, "--steps", 60, "--hold-out", 1)
     outcome = cli("train", image, data / "nuclei.bmf", "-o", model, *options)
-    assert outcome.status == 0 and "Training on the" in outcome.out and "held out" in outcome.out
+    assert outcome.status == 0 and "held out" in outcome.out
     trained = load_model(model)
     assert trained.channels == ("a", "b") and trained.diameter == pytest.approx(8, rel=0.15)
     (*_, first), *_, (*_, last) = trained.provenance["history"]
