@@ -40,7 +40,8 @@ def remesh(mesh: Mesh, shortest: float, longest: float) -> Mesh:
     if not is_closed(mesh):
         raise InputError("A mesh is not a closed surface, so it cannot be remeshed. Delete it.")
     limits = float(shortest) ** 2, float(longest) ** 2
-    points, corners = mesh.vertices.copy(), mesh.faces.ravel().astype(np.int64)
+    points = mesh.vertices.copy()
+    corners: Ints = mesh.faces.ravel().astype(np.int64)
     if not _count_outside(points, corners, *limits):
         return mesh
     if not 5 * area(mesh) < MOST_NODES * limits[1]:
@@ -73,7 +74,7 @@ def _split_all(
         nodes, halves = len(points), len(corners)
         if nodes > MOST_NODES:
             raise _too_many_nodes(longest)
-        points, corners, twins = (np.concatenate([a, a, a, a]) for a in (points, corners, twins))
+        points, corners, twins = np.tile(points, (4, 1)), np.tile(corners, 4), np.tile(twins, 4)
         room = min(3 * nodes, halves // 2)
         added = _split(points, corners, twins, nodes, halves, room, float(longest) ** 2)
         points = points[: nodes + added]

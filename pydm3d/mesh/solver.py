@@ -50,7 +50,7 @@ class Schedule:
     Attributes
     ----------
     steps
-        The most steps to take.
+        The most steps to take. With 0, meshes are only remeshed.
     exact
         Take them all, as DM3D does, even after a mesh has converged or collapsed.
     interval
@@ -181,10 +181,10 @@ class _Motion:
             self.status = Status.COLLAPSED
         elif self.status is not Status.COLLAPSED:
             normals = vertex_normals(mesh)
-            speed, gain, pull = _travel(self.reviewed.vertices, mesh.vertices, normals, mesh.faces)
+            way, gain, pull = _travel(self.reviewed.vertices, mesh.vertices, normals, mesh.faces)
             # Tension alone shrinks a mesh that the image does not hold, however slowly.
-            yielding = abs(gain) / steps > 0.1 * self.forces.tension * abs(pull) > 0
-            still = speed / steps <= schedule.tolerance * voxel and not yielding
+            yielding = abs(gain) > 0.1 * steps * self.forces.tension * abs(pull) > 0
+            still = way < steps * schedule.tolerance * voxel and not yielding
             self.status = Status.CONVERGED if still else Status.OUT_OF_STEPS
             if schedule.edges and is_closed(mesh):
                 self.mesh = remesh(mesh, *schedule.edges)
@@ -204,7 +204,7 @@ def _step_together(motions: Sequence[_Motion]) -> None:
 def _run(motions: Sequence[_Motion]) -> None:
     """Take one mesh, or several that repel each other, through their schedule."""
     schedule = motions[0].schedule
-    for done in range(0, schedule.steps, schedule.interval):
+    for done in range(0, max(schedule.steps, 1), schedule.interval):
         steps = min(schedule.interval, schedule.steps - done)
         if len(motions) == 1:
             motions[0].advance(steps)

@@ -80,9 +80,12 @@ def test_any_stiffness_is_solved_as_by_a_dense_matrix(golden, alpha, beta, gamma
     np.testing.assert_allclose(fit.mesh.vertices, expected.vertices, atol=1e-4)
 
 
-def test_no_steps_change_nothing():
+def test_no_steps_only_remesh():
     mesh = sphere((0, 0, 0), 3)
-    assert deform_mesh(mesh, Forces(tension=1), BLANK, CUBIC, exactly(0)).mesh is mesh
+    same = deform_mesh(mesh, Forces(tension=1), BLANK, CUBIC, exactly(0)).mesh
+    np.testing.assert_array_equal(same.vertices, mesh.vertices)
+    finer = deform_mesh(mesh, Forces(tension=1), BLANK, CUBIC, exactly(0, edges=(0.2, 0.5))).mesh
+    assert edge_lengths(finer).max() <= 0.5
 
 
 def ball(radius=10, side=40):
