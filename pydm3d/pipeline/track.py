@@ -97,6 +97,18 @@ def _update(results: Results, tracked: Tracked, progress: Progress) -> None:
     results.refresh(progress=progress)
 
 
+def _backdrop(given: Path, results: Results | None, plain: bool) -> Path | None:
+    """Return the TIFF for TrackMate to show. `plain` says that it needs no options to be read."""
+    if format_of(given) is Format.TIFF:
+        if not plain:
+            log.warning("For TrackMate, save %s with the same axes and voxel size in it.", given)
+        return given
+    if results:
+        return results.labels_path()
+    log.warning("TrackMate will show the spots on a blank image. Name a TIFF with --image.")
+    return None
+
+
 def _check_output(source: Path, output: Path, in_place: bool, overwrite: bool) -> None:
     if in_place and not overwrite:
         raise InputError(
@@ -195,11 +207,11 @@ def track(
     elif format_to_write(output) is Format.BMF:
         write_bmf(output, tracked.lineage)
     else:
-        shown = movie.path if movie else source if kind is Format.TIFF else None
-        n_frames = movie.n_frames if movie else None
-        if results and results.run.image and not movie:
-            shown, n_frames = Path(results.run.image.path), results.n_frames
-        write_trackmate(output, tracked.lineage, image=shown, n_frames=n_frames)
+        plain = voxel_size is None and axes is None and position is None
+        shown = _backdrop(Path(image) if image else source, results, plain)
+        write_trackmate(
+            output, tracked.lineage, image=shown, n_frames=movie.n_frames if movie else None
+        )
     if listing:
         write_review(listing, review(tracked.lineage, repairs=tracked.repairs))
         made = Counter(change.kind for change in tracked.repairs)

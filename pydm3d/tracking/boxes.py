@@ -17,8 +17,8 @@ def link_boxes(frames: Frames, solids: Solids) -> Ints:
     After the common shift is removed, each cell proposes the box of the next frame that overlaps
     its own most, and proposals are accepted best first. There are no divisions and no gaps.
     """
-    keys = map(solids.key, range(len(solids)))
-    boxes = np.nan_to_num([frames[frame][number].bounds for frame, number in keys])
+    meshes = (frames[frame][number] for frame, number in map(solids.key, range(len(solids))))
+    boxes = np.nan_to_num([m.bounds if len(m.vertices) else np.zeros((2, 3)) for m in meshes])
     parents = np.full(len(solids), -1)
     for early, late in pairwise(solids.slices):
         shift = solids.positions[late].mean(axis=0) - solids.positions[early].mean(axis=0)

@@ -1,7 +1,7 @@
 """The drift and rotation of a group of cells as a whole."""
 
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,8 @@ Pose = tuple[Floats, Floats]
 _SAMPLE = 64  # cells that stand for a frame while poses are tried
 _FEWEST_TO_SHIFT, _FEWEST_TO_TURN = 3, 5
 _POOR_FIT = 0.27  # of the spacing; cells paired by chance are about 0.45 apart
-_TURNS = np.array([v for v in product(range(-3, 4), repeat=3) if np.dot(v, v) <= 10], dtype=float)
+_GRID = np.indices((15, 15, 15)).reshape(3, -1).T - 7.0
+_TURNS = _GRID[np.argsort((_GRID**2).sum(axis=1), kind="stable")]  # smallest first
 _WIDEST_TURN = np.radians(18)  # between neighbours in _TURNS
 
 
@@ -120,7 +121,9 @@ def _misfit(distances: Floats, spacing: float) -> Floats:
 def _distant_poses(points: Floats, start: Floats, tree: KDTree, spacing: float) -> Pose:
     """Return trial poses for a sudden turn about the centre `start`, or a jump of the stage."""
     reach = np.sqrt(((points - start) ** 2).sum(axis=1).mean()) + spacing * 1e-6
-    turns = Rotation.from_rotvec(_TURNS * min(0.7 * spacing / reach, _WIDEST_TURN)).as_matrix()
+    # More cells need finer trials, and pay for more of them.
+    grid = _TURNS[: np.clip(tree.n, 147, 1419)]
+    turns = Rotation.from_rotvec(grid * min(0.7 * spacing / reach, _WIDEST_TURN)).as_matrix()
     central = points[np.argmin(((points - start) ** 2).sum(axis=1))]
     jumps = tree.data[tree.query(central, min(_SAMPLE, tree.n))[1]] - central
     still = np.broadcast_to(np.eye(3), (len(jumps), 3, 3))

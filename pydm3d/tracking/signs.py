@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pydm3d.core.arrays import Array, Floats, Ints
+from pydm3d.core.arrays import Floats, Ints
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
 from pydm3d.mesh.proximity import signed_distances
@@ -56,7 +56,7 @@ def _gaps(scene: Scene, parents: Ints) -> Iterator[Sign]:
 
 
 def _jumps(
-    changes: Floats, limits: Floats | float, early: Ints, late: Ints, mitotic: Array
+    changes: Floats, limits: Floats | float, early: Ints, late: Ints
 ) -> Iterator[tuple[int, int, float, str]]:
     """Find steps whose (E, n) change passes a limit. A jump there and back is one mesh's fault.
 
@@ -76,8 +76,6 @@ def _jumps(
         if undone:
             returns.add(back)
         score = min(3 + 3 * np.log2(size), 8) + 1.5 * undone
-        # Mothers round up and daughters move apart, so a jump there is no surprise.
-        score *= 0.35 if mitotic[link] and not undone else 1
         yield link, int(late[link]), score, " and back" if undone else ""
 
 
@@ -85,22 +83,25 @@ def _steps(costs: Costs, parents: Ints) -> Iterator[Sign]:
     scene, solids, children = costs.scene, costs.scene.solids, count_children(parents)
     early, late = links_of(parents).T
     early, late = early[children[early] == 1], late[children[early] == 1]
-    newborn = (parents[early] >= 0) & (children[parents[early]] > 1)
-    mitotic, steps = newborn | (children[late] > 1), solids.steps[late] - solids.steps[early]
+    steps = solids.steps[late] - solids.steps[early]
+    # Mothers condense and daughters part and grow, so two steps either side are given latitude.
+    dividing = np.append((children > 1) | (parents >= 0) & (children[parents] > 1), False)
+    next_to = dividing[parents] | np.isin(np.arange(len(solids)), parents[dividing[:-1]])
+    ease = np.where(dividing[early] | dividing[late], 4, 1 + (next_to[early] | next_to[late]))
     moves = scene.points[late] - costs.expected[early]
     limits = np.maximum(4.5 * np.sqrt(costs.spread(early, late)), 0.2) * scene.spacings[early]
-    for link, index, score, back in _jumps(moves, limits, early, late, mitotic):
+    for link, index, score, back in _jumps(moves, limits * ease**0.5, early, late):
         length = np.linalg.norm(moves[link])
         yield sign_at(solids, index, score, f"position jumps by {length:.1f} µm{back}")
     growth = (scene.sizes[late] - scene.sizes[early])[:, None]
     limits = np.maximum(4 * np.sqrt(costs.size_variance * steps), 0.2)
-    for link, index, score, back in _jumps(growth, limits, early, late, mitotic):
+    for link, index, score, back in _jumps(growth, limits * ease, early, late):
         change = np.expm1(growth[link, 0])
         yield sign_at(solids, index, score, f"volume jumps by {change:+.0%}{back}")
     assert scene.shapes is not None
     limits = np.maximum(6 * np.sqrt(costs.shape_variance * steps), 0.4)
     changes = scene.shapes[late] - scene.shapes[early]
-    for _, index, score, back in _jumps(changes, limits, early, late, mitotic):
+    for _, index, score, back in _jumps(changes, limits * ease**2, early, late):
         yield sign_at(solids, index, 0.8 * score, f"shape jumps{back}")
 
 

@@ -52,6 +52,9 @@ def apply_links(lineage: Lineage, spots: Spots) -> tuple[Tracked, list[str]]:
     meshes = np.full(len(spots), -1)
     if len(solids):
         meshes = _match(solids, spots, on_grid(spots, lineage.geometry)[0])
+    if len(solids) and not spots.calibrated:
+        # TrackMate saves the unit of its image, so over an uncalibrated one µm are called pixels.
+        meshes = max(meshes, _match(solids, spots, spots.positions), key=lambda m: (m >= 0).sum())
     matched = int((meshes >= 0).sum())
     if 2 * matched < max(min(spots.visible.sum(), len(solids)), 1):
         raise InputError(f"only {matched} of its {len(spots)} spots lie in one of the meshes")

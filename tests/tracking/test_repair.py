@@ -1,0 +1,108 @@
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from colonies import GRID, MIDDLE, colony
+
+from pydm3d.mesh.editing import merge, move, split
+from pydm3d.mesh.measures import centroid, is_sound, volume
+from pydm3d.mesh.shapes import sphere
+from pydm3d.tracking.link import follow, link_meshes
+
+
+def miss(meshes):
+    del meshes[1]
+
+
+def fuse(meshes):
+    meshes[1] = merge(meshes[1], meshes.pop(2))
+
+
+def shatter(meshes):
+    meshes[1], meshes[99] = split(meshes[1], centroid(meshes[1]), (1, 0, 0))
+
+
+def flicker(meshes):
+    meshes[99] = sphere(MIDDLE + 5, 2)
+
+
+FAULTS = {miss: "recovered", fuse: "split", shatter: "joined", flicker: "dropped"}
+
+
+def touching_colony():
+    frames = colony(turn=3)
+    for meshes in frames.values():
+        toward = centroid(meshes[1]) - centroid(meshes[2])
+        meshes[2] = move(meshes[2], toward * (1 - 6.3 / np.linalg.norm(toward)))
+    return frames
+
+
+def spoiled(fault, when=(4,)):
+    frames = touching_colony()
+    for frame in when:
+        fault(frames[frame])
+    return frames
+
+
+@pytest.mark.parametrize(
+    ("fault", "when"),
+    [
+        *((fault, [4]) for fault in FAULTS),
+        (miss, [3, 4]),
+        (fuse, [2, 3, 4, 5, 6]),
+        (shatter, [4, 5]),
+    ],
+)
+def test_each_fault_is_put_right_and_marked(fault, when):
+    tracked, truth = link_meshes(spoiled(fault, when), GRID), touching_colony()
+    assert {(r.kind, r.frame) for r in tracked.repairs} == {(FAULTS[fault], t) for t in when}
+    assert [track.frames for track in tracked.lineage.tracks] == [list(range(9))] * 20
+    for cell in (1, 2):
+        for frame, mesh in tracked.lineage.cells[cell].meshes.items():
+            assert is_sound(mesh)
+            assert centroid(mesh) == pytest.approx(centroid(truth[frame][cell]), abs=0.8)
+            assert volume(mesh) == pytest.approx(volume(truth[frame][cell]), rel=0.25)
+    assert json.loads(json.dumps(asdict(tracked.repairs[0])))["frame"] == when[0]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("options", [{"repair": False}, {"fixed": [4]}])
+def test_meshes_stay_as_they_are_in_fixed_frames_and_without_repair(fault, options):
+    frames = spoiled(fault)
+    tracked = link_meshes(frames, GRID, **options)
+    assert tracked.repairs == []
+    assert set(tracked.lineage.at(4).values()) == set(frames[4].values())
+    assert tracked.lineage.divisions == []
+    assert (
+        sum(track.frames[0] == 0 and track.frames[-1] == 8 for track in tracked.lineage.tracks)
+        == 20
+    )
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_membranes_follow_their_nuclei_through_every_repair(fault):
+    frames = spoiled(fault)
+    cells = {t: {n: move(m, scale=1.1) for n, m in meshes.items()} for t, meshes in frames.items()}
+    cells[2][77] = drawn = sphere(MIDDLE + 40, 5)
+    tracked = link_meshes(frames, GRID)
+    membranes = follow(tracked, cells)
+    assert membranes.links == tracked.lineage.links
+    assert membranes.cells[21].meshes[2] is drawn
+    for cell, nucleus in tracked.lineage.at(4).items():
+        assert centroid(membranes.at(4)[cell]) == pytest.approx(centroid(nucleus), abs=0.8)
+
+
+def test_frames_that_have_little_in_common_are_not_repaired():
+    random = np.random.default_rng(0)
+    frames = {
+        frame: {i: sphere(random.uniform(20, 180, 3), random.uniform(2, 6), 1) for i in range(12)}
+        for frame in range(6)
+    }
+    assert link_meshes(frames, GRID).repairs == []
+
+
+def test_a_cell_in_the_first_or_last_frame_only_is_no_flicker():
+    tracked = link_meshes(spoiled(flicker, (0, 8)), GRID)
+    assert tracked.repairs == []
+    assert len(tracked.sources) == 9 * 20 + 2
