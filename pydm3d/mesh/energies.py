@@ -10,6 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from pydm3d.core.arrays import Array, Floats, Ints
+from pydm3d.core.errors import InputError
 from pydm3d.core.jit import kernel
 from pydm3d.mesh.vectors import Vector, add_to_row, along, dot, row, times
 
@@ -48,6 +49,10 @@ _VALUE = np.array([[1.0]])
 
 def as_field(image: Array) -> Array:
     """Return a (z, y, x) image in one of the few forms that kernels are compiled for."""
+    if image.ndim != 3 or not image.size:
+        raise InputError(f"An image needs the axes (z, y, x), not shape {image.shape}.")
+    if image.shape[2] == 1:  # Voxels are fetched in pairs along x.
+        image = image.repeat(2, axis=2)
     kept = image.dtype in (np.uint8, np.uint16)
     field = np.ascontiguousarray(image, None if kept else np.float32).view()
     field.flags.writeable = False
@@ -58,15 +63,15 @@ def as_field(image: Array) -> Array:
 def _filter(image: Array, starts: Floats, strides: Floats, taps: Floats) -> Floats:
     """Return (R, N) sums of (R, T) taps times the interpolated image along N lines.
 
-    `starts` and `strides` are (3, N) as (x, y, z), in voxels. Finding voxels, fetching them and
-    blending them are loops of their own, so that the first and the last use vector instructions.
+    `image` is from `as_field`; `starts` and `strides` are (3, N) as (x, y, z), in voxels. Finding,
+    fetching and blending voxels are loops of their own, so that they can use vector instructions.
     """
     count, pixels = starts.shape[1], image.reshape(-1)
     nz, ny, nx = image.shape
     sizes, pitches = (nx, ny, nz), (1, nx, nx * ny)
-    dx, dy, dz = np.uint64(nx > 1), np.uint64(nx * (ny > 1)), np.uint64(nx * ny * (nz > 1))
+    dy, dz = np.uint64(nx * (ny > 1)), np.uint64(nx * ny * (nz > 1))
     sums, shares = np.zeros((len(taps), count)), np.zeros((3, count))
-    index, values, near = np.zeros(count), np.zeros(count), np.empty((8, count), image.dtype)
+    index, values, near = np.zeros(count), np.zeros(count), np.empty((4, 2 * count), image.dtype)
     for t in range(taps.shape[1]):
         if taps[0, t] == 0 and taps[-1, t] == 0:
             continue
@@ -84,11 +89,13 @@ def _filter(image: Array, starts: Floats, strides: Floats, taps: Floats) -> Floa
         for i in range(count):
             j = np.uint64(np.int64(index[i]))
             for pair, k in enumerate((j, j + dy, j + dz, j + dy + dz)):
-                near[2 * pair, i], near[2 * pair + 1, i] = pixels[k], pixels[k + dx]
+                near[pair, 2 * i], near[pair, 2 * i + 1] = pixels[k], pixels[k + np.uint64(1)]
         for i in range(count):
             x, y, z = shares[0, i], shares[1, i], shares[2, i]
-            a, b = _blend(near[0, i], near[1, i], x), _blend(near[2, i], near[3, i], x)
-            c, d = _blend(near[4, i], near[5, i], x), _blend(near[6, i], near[7, i], x)
+            a = _blend(near[0, 2 * i], near[0, 2 * i + 1], x)
+            b = _blend(near[1, 2 * i], near[1, 2 * i + 1], x)
+            c = _blend(near[2, 2 * i], near[2, 2 * i + 1], x)
+            d = _blend(near[3, 2 * i], near[3, 2 * i + 1], x)
             values[i] = _blend(_blend(a, b, y), _blend(c, d, y), z)
         for r in range(len(taps)):
             tap = taps[r, t]

@@ -228,8 +228,14 @@ def as_spacing(voxel_size: VoxelSize) -> Vector:
     return float(voxel_size[2]), float(voxel_size[1]), float(voxel_size[0])
 
 
+def unsigned_faces(mesh: Mesh) -> Ints:
+    """Return the faces as `add_forces` takes them: it then skips the test for negative indices."""
+    return mesh.faces.view(np.uint32)
+
+
 def node_forces(mesh: Mesh, forces: Forces, image: Array, voxel_size: VoxelSize) -> Floats:
     """Return the (V, 3) moves in µm that a step starts from, before stiffness and neighbours."""
     moves, points = np.zeros(mesh.vertices.shape), np.array(mesh.vertices)
-    add_forces(forces.weights, as_field(image), as_spacing(voxel_size), points, mesh.faces, moves)
+    field, spacing = as_field(image), as_spacing(voxel_size)
+    add_forces(forces.weights, field, spacing, points, unsigned_faces(mesh), moves)
     return sum((force(mesh) for force in forces.extra), moves)

@@ -13,7 +13,7 @@ from pydm3d.core.jit import kernel
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.parallel import thread_map
 from pydm3d.mesh.energies import as_field
-from pydm3d.mesh.forces import Forces, Weights, add_forces, as_spacing
+from pydm3d.mesh.forces import Forces, Weights, add_forces, as_spacing, unsigned_faces
 from pydm3d.mesh.measures import is_closed, vertex_normals, volume
 from pydm3d.mesh.proximity import FaceTree
 from pydm3d.mesh.remesh import check_edge_limits, remesh
@@ -21,8 +21,7 @@ from pydm3d.mesh.steric import mixed_normals, neighbours, ways_out
 from pydm3d.mesh.stiffness import System, build_system, solve
 from pydm3d.mesh.vectors import Vector, dot, minus, row
 
-_EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
-_SOLVER_ERROR = 2e-5  # voxels a step
+_SOLVER_ERROR = 1e-4  # voxels a step, as a bound that is far from tight
 _COLLAPSED_SHARE = 0.01
 _FARTHEST = 1e7  # voxels
 
@@ -91,35 +90,37 @@ def _advance(
     weights: Weights,
     image: Array,
     spacing: Vector,
-    bounds: Floats,
+    ranges: Floats,
     faces: Ints,
     start: Floats,
     pushes: Floats,
 ) -> Floats:
-    """Return the positions after some steps in which `pushes` add to the forces."""
+    """Return the positions after some steps in which `pushes` add to the forces.
+
+    `ranges` holds the lowest and highest value of each coordinate, or has no rows.
+    """
     nodes = len(start)
-    state, previous = np.zeros((2 * nodes, 3)), np.zeros((nodes, 3))
+    state, previous = np.zeros((2 * nodes, 3)), np.zeros(3 * nodes)
     points, sides = state[:nodes], state[nodes:]
-    for i in range(nodes):
-        for axis in range(3):
-            points[i, axis] = previous[i, axis] = start[i, axis]
+    x, b, extra = points.reshape(-1), sides.reshape(-1), pushes.reshape(-1)
+    for k, value in enumerate(start.reshape(-1)):
+        x[k] = previous[k] = value
     for _ in range(steps):
-        for i in range(nodes):
-            for axis in range(3):
-                sides[i, axis] = points[i, axis] + pushes[i, axis]
+        for k in range(len(x)):
+            b[k] = x[k] + extra[k]
         add_forces(weights, image, spacing, points, faces, sides)
-        for i in range(nodes):
-            for axis in range(3):
-                # A first guess: the stiffness holds a node back as much as in the last step.
-                points[i, axis] += sides[i, axis] - previous[i, axis]
-                previous[i, axis] = sides[i, axis]
+        # A first guess: the stiffness holds a node back as much as in the last step.
+        for k in range(len(x)):
+            x[k] += b[k] - previous[k]
+        for k in range(len(x)):
+            previous[k] = b[k]
         solve(system, state, _SOLVER_ERROR * min(spacing[0], spacing[1], spacing[2]))
-        for i in range(nodes):
-            for axis in range(3):
-                if points[i, axis] < bounds[0, axis]:
-                    points[i, axis] = bounds[0, axis]
-                elif points[i, axis] > bounds[1, axis]:
-                    points[i, axis] = bounds[1, axis]
+        for axis in range(len(ranges)):
+            for i in range(nodes):
+                if points[i, axis] < ranges[axis, 0]:
+                    points[i, axis] = ranges[axis, 0]
+                elif points[i, axis] > ranges[axis, 1]:
+                    points[i, axis] = ranges[axis, 1]
     return points
 
 
@@ -145,7 +146,8 @@ class _Motion:
     ) -> None:
         self.forces, self.image, self.schedule = forces, image, schedule
         self.spacing = as_spacing(voxel_size)
-        self.bounds = _EVERYWHERE if schedule.bounds is None else np.array(schedule.bounds, float)
+        limits = np.zeros((2, 0)) if schedule.bounds is None else schedule.bounds
+        self.ranges = np.array(np.transpose(limits), float, order="C")
         self.mesh = self.reviewed = mesh
         self.system: System | None = None
         self.status = Status.OUT_OF_STEPS
@@ -156,7 +158,7 @@ class _Motion:
         forces, frozen = self.forces, self.schedule.frozen
         if self.system is None:
             self.system = build_system(self.mesh, forces.tension, forces.bending)
-        setting = self.system, forces.weights, self.image, self.spacing, self.bounds
+        setting = self.system, forces.weights, self.image, self.spacing, self.ranges
         for count in [1] * steps if forces.extra or frozen else [steps]:
             mesh = self.mesh
             pushes = np.zeros(mesh.vertices.shape)
@@ -164,7 +166,7 @@ class _Motion:
                 pushes += forces.steric * ways_out(mesh.vertices, mixed_normals(mesh)[0], others)
             for force in forces.extra:
                 pushes += force(mesh)
-            points = _advance(count, *setting, mesh.faces, mesh.vertices, pushes)
+            points = _advance(count, *setting, unsigned_faces(mesh), mesh.vertices, pushes)
             if not np.abs(points).max() < _FARTHEST * max(self.spacing):
                 raise InputError(
                     "A mesh flew apart. Lower the weights or raise gamma, and make sure that the "
@@ -191,7 +193,7 @@ class _Motion:
             if self.mesh is not mesh:
                 self.system = None
                 if schedule.bounds is not None:
-                    self.mesh = self.mesh.with_vertices(self.mesh.vertices.clip(*self.bounds))
+                    self.mesh = self.mesh.with_vertices(self.mesh.vertices.clip(*schedule.bounds))
         self.reviewed = self.mesh
 
 

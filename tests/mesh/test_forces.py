@@ -82,7 +82,7 @@ def test_steric_forces_match_java(scene, name):
     assert_close(script_forces.hard_steric([other], 1)(mesh), record["force_steric_hard"], 1e-9)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 6, 7), (5, 1, 2), (5, 6, 7)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 6, 1), (1, 6, 7), (5, 1, 2), (5, 6, 7)])
 @pytest.mark.parametrize("dtype", [">u2", "i2", "f8", bool])
 def test_any_image_is_interpolated_and_continued_past_its_edge(shape, dtype):
     image = np.random.default_rng(0).integers(0, 300, shape).astype(dtype)
