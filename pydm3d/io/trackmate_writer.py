@@ -183,7 +183,7 @@ def _settings(spots: Spots, path: Path) -> Iterator[str]:
         "voxeldepth": dz,
         "timeinterval": spots.frame_interval or 1.0,
     }
-    crop = {}
+    crop: dict[str, int] = {}
     for axis, size in zip("xyzt", (nx, ny, nz, n_frames), strict=True):
         crop |= {f"{axis}start": 0, f"{axis}end": size - 1}
     radius = float(np.median(spots.radii)) if len(spots) else 1.0

@@ -184,7 +184,7 @@ def _compose(solids: Solids, steps: list[Pose]) -> Motion:
 
 def register(solids: Solids) -> Motion:
     """Find the motion from positions alone, before any cell is linked."""
-    steps = [(np.eye(3), np.zeros(3))]
+    steps: list[Pose] = [(np.eye(3), np.zeros(3))]
     for step, (early, late) in enumerate(pairwise(solids.slices)):
         before, after = solids.positions[early], solids.positions[late]
         steps.append(_register(before, after, steps[-1], solids.spacings[step]))
@@ -200,7 +200,7 @@ def fit_motion(solids: Solids, parents: Ints) -> Motion:
     steps = []
     for step, (start, stop) in enumerate(pairwise(bounds)):
         before, after = solids.positions[early[start:stop]], solids.positions[late[start:stop]]
-        pose = np.eye(3)[None], np.zeros((1, 3))
+        pose: Pose = np.eye(3)[None], np.zeros((1, 3))
         for _ in range(4 if len(before) else 0):
             distances = np.linalg.norm(_apply(pose, before) - after, axis=2)
             weights = _weights(distances, solids.spacings[step])

@@ -63,9 +63,10 @@ def _jumps(
     Yields the link, the object to blame, the score, and words for the reason.
     """
     excess = np.sqrt(squared(changes)) / limits
-    onward = dict(zip(early[excess > 0.6].tolist(), np.flatnonzero(excess > 0.6), strict=True))
+    large = np.flatnonzero(excess > 0.6).tolist()
+    onward: dict[int, int] = dict(zip(early[large].tolist(), large, strict=True))
     returns = set()
-    for link in np.flatnonzero(excess > 0.6).tolist():
+    for link in large:
         back = onward.get(int(late[link]))
         undone = back is not None and (
             squared(changes[link] + changes[back]) < 0.5 * squared(changes[[link, back]]).min()
@@ -156,7 +157,7 @@ def overlaps(frames: Frames, solids: Solids, noun: str) -> Iterator[Sign]:
     near = Neighbours(solids.positions, solids.steps).near(solids.positions, solids.steps, 7)[1]
     rows, columns = np.nonzero((near >= 0) & (near != np.arange(len(solids))[:, None]))
     pairs = np.sort([rows, near[rows, columns]], axis=0)
-    pairs = np.divmod(np.unique(pairs[0] * len(solids) + pairs[1]), len(solids))
+    pairs = np.array(np.divmod(np.unique(pairs[0] * len(solids) + pairs[1]), len(solids)))
     small, large = np.where(solids.volumes[pairs[0]] < solids.volumes[pairs[1]], pairs, pairs[::-1])
     offsets = solids.positions[large] - solids.positions[small] + 1e-9
     apart = np.sqrt(squared(offsets))

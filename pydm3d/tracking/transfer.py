@@ -100,7 +100,9 @@ def keep_identities(tracked: Tracked, old: Lineage) -> Tracked:
     for track in tracked.lineage.tracks:
         named = min(heirs[track.cell], key=_is_plain, default=None)
         mother = track.mother and numbers[track.mother]
-        tracks.append(Track(numbers[track.cell], track.meshes, mother, named and named.name))
+        tracks.append(
+            Track(numbers[track.cell], track.meshes, mother, named.name if named else None)
+        )
     return Tracked(
         Lineage(old.geometry, tuple(sorted(tracks, key=lambda track: track.cell))),
         {(numbers[cell], frame): source for (cell, frame), source in tracked.sources.items()},
@@ -132,5 +134,5 @@ def renumber(companions: Lineage, tracked: Tracked) -> Lineage:
         mother = nucleus.mother if nucleus and members.get(nucleus.mother or 0) else None
         meshes = LazyMapping(spots, lambda spot: companions.cells[spot[0]].meshes[spot[1]])
         if spots:
-            tracks.append(Track(cell, meshes, mother, old and old.name))
+            tracks.append(Track(cell, meshes, mother, old.name if old else None))
     return Lineage(companions.geometry, tuple(tracks))
