@@ -24,7 +24,7 @@ MOST_FRAMES = 150
 MOST_SLICES = 25
 _MESH_BYTES = 4_000_000
 _TRIANGLES_AT_ONCE = 150_000
-_PIXELS = 40_000_000
+_PIXELS = 60_000_000
 _CORNERS = 2_000_000  # if every mesh crossed every slice
 _FEW_SLICES, _FEW_CORNERS, _MANY_CORNERS = 5, 12, 60
 _WIDEST, _NARROWEST = 700, 150
@@ -93,7 +93,8 @@ def choose_detail(
     low, high = np.percentile(known, [2, 98]) if len(known) else (0, depth - 1)
     margin = max(0.0, count - (high - low)) / 2
     low, high = np.rint([low - margin, high + margin]).clip(0, depth - 1).astype(int)
-    slices = _spread(range(low, high + 1), count)
+    inset = (high + 1 - low) // (2 * count)
+    slices = _spread(range(low + inset, high + 1 - inset), count)
     corners = min(max(corners // len(slices), _FEW_CORNERS), _MANY_CORNERS)
     return Detail(shown, slices, binning, subdivisions, corners)
 
@@ -191,4 +192,4 @@ def pack_pictures(movie: Movie, frame: int, channels: Sequence[int], detail: Det
         scale = 255 / ((bright - dark) or (float(stack.max()) - dark) or 1)
         panels.append(((stack - dark) * scale).clip(0, 255).astype(np.uint8))
     pictures = np.concatenate(panels, axis=1)
-    return [base64.b64encode(imagecodecs.jpeg8_encode(p, level=70)).decode() for p in pictures]
+    return [base64.b64encode(imagecodecs.jpeg8_encode(p, level=65)).decode() for p in pictures]

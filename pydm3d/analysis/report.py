@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -24,6 +25,10 @@ from pydm3d.tracking.review import Suspect
 MOST_SUSPECTS = 200
 MOST_IN_TREE = 1000
 _SPEED_BINS = 24
+
+
+def _asset(name: str) -> str:
+    return (files("pydm3d.analysis") / "assets" / name).read_text("utf-8")
 
 
 def _clock(geometry: Geometry, last_frame: int) -> dict[str, Any]:
@@ -83,7 +88,8 @@ def _tracks(lineages: Sequence[Lineage], needed: Collection[int]) -> list[dict[s
 
 
 def _share(shown: int, total: int, what: str) -> str:
-    return f"{total:,} {what}" if shown >= total else f"{shown:,} of {total:,} {what}"
+    whole = f"{total:,} {what}{'s' * (total != 1)}"
+    return whole if shown >= total else f"{shown:,} of {whole}"
 
 
 def write_report(
@@ -180,24 +186,21 @@ def write_report(
     if np.isfinite(speeds).any():
         figures["Median speed"] = f"{np.nanmedian(speeds):.2g} µm/{unit}"
     shown = (
-        f"{_share(len(detail.frames), len(frames), 'frame(s)')} and "
-        f"{_share(len(detail.slices), geometry.shape[0], 'slice(s)')}. "
+        f"{_share(len(detail.frames), len(frames), 'frame')} and "
+        f"{_share(len(detail.slices), geometry.shape[0], 'slice')}. "
         "Charts count every frame. Frames count from 0, and slices from 1."
     )
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pydm3d.analysis", "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = environment.get_template("report.html").stream(
+    page = environment.from_string(_asset("report.html")).stream(
+        asset=_asset,
         title=title,
         figures=figures,
         facts={**facts, "In the pictures": shown},
         data=data,
         suspects=listed,
-        review_note=_share(len(listed), len(suspects), "suspect(s)") + ", worst first",
-        lineage_note=_share(MOST_IN_TREE, n_tracks, "track(s)") + ", largest families first",
+        review_note=_share(len(listed), len(suspects), "suspect") + ", worst first",
+        lineage_note=_share(MOST_IN_TREE, n_tracks, "track") + ", largest families first",
     )
     with replacing(path) as temporary:
         page.dump(str(temporary), encoding="utf-8", errors="replace")

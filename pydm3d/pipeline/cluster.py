@@ -1,5 +1,6 @@
 """Running frames on a Dask cluster."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,8 @@ from pydm3d.core.errors import InputError, needs_extra
 from pydm3d.pipeline.checkpoints import Segmented, process_frame
 from pydm3d.pipeline.frame import Settings
 from pydm3d.pipeline.source import Source
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -46,6 +49,8 @@ def cluster_map(
     """
     from distributed import as_completed
 
+    if not client.nthreads():
+        log.info("The cluster has no worker yet. The frames start as workers arrive.")
     options = {"source": source, "settings": settings, "version": __version__}
     waiting = dict(zip(client.map(_work, frames, pure=False, **options), frames, strict=True))
     for future in as_completed(waiting, loop=client.loop):

@@ -1,10 +1,13 @@
 """The files of a result folder that follow from its meshes."""
 
 import hashlib
+import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 from pydm3d.analysis.cells import Intensities, Table, mean_intensities, measure_cells
@@ -12,7 +15,7 @@ from pydm3d.analysis.organoid import measure_organoid
 from pydm3d.analysis.report import write_report
 from pydm3d.core.lineage import Lineage, Spot
 from pydm3d.core.movie import Movie
-from pydm3d.core.parallel import thread_map
+from pydm3d.core.parallel import cores, thread_map
 from pydm3d.core.progress import Progress, silent
 from pydm3d.io.labels import write_labels
 from pydm3d.io.tables import write_columns
@@ -28,11 +31,31 @@ MESHES: dict[Kind, str] = {"nuclei": "nuclei.bmf", "membranes": "membranes.bmf"}
 LABELS: dict[Kind, str] = {"nuclei": "nuclei_labels.tif", "membranes": "membrane_labels.tif"}
 TRACKS, CELLS, ORGANOID = "tracks.xml", "cells.csv", "organoid.csv"
 REVIEW, REPORT = "review.csv", "report.html"
+_TABLE_STEPS = 4
 
 
 def derived_names(kinds: Sequence[Kind]) -> list[str]:
     """Return the names of the files that are made from the meshes."""
     return [*(LABELS[kind] for kind in kinds), TRACKS, CELLS, ORGANOID, REVIEW, REPORT]
+
+
+def _side_by_side(writers: Sequence[Callable[..., None]], steps: int, progress: Progress) -> None:
+    """Run writers at once, as one stage. An error or a Ctrl-C stops each at its next step."""
+    stopped, turn, done = threading.Event(), threading.Lock(), count(1)
+
+    def advance(*_: object) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        with turn:
+            progress("Writing files", next(done), steps)
+
+    with ThreadPoolExecutor(len(writers) if cores() > 1 else 1) as pool:
+        try:
+            for future in as_completed(pool.submit(writer, progress=advance) for writer in writers):
+                future.result()
+        finally:
+            stopped.set()
+            pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,33 +230,32 @@ class Contents:
             return image
         return self.folder / LABELS[self.run.kinds[0]]
 
-    def write(self, draft: Path, hashes: Mapping[str, str], progress: Progress = silent) -> None:
-        """Write all derived files and the record. `hashes` are those of the mesh files."""
-        run = self.run
-        for kind in run.kinds:
-            write_labels(
-                draft / LABELS[kind],
-                self.lineages[kind],
-                run.n_frames,
-                progress=lambda _, done, total, kind=kind: progress(  # type: ignore[misc]
-                    f"Drawing {kind}", done, total
-                ),
-            )
-        progress("Tables and report", 0, 3)
+    def _write_tables(self, draft: Path, progress: Progress) -> None:
         write_trackmate(
             draft / TRACKS,
             self.tracked,
             image=self._backdrop(),
-            n_frames=run.n_frames,
-            intensities=self.intensities.get(run.kinds[0]),
+            n_frames=self.run.n_frames,
+            intensities=self.intensities.get(self.run.kinds[0]),
         )
-        progress("Tables and report", 1, 3)
+        progress(TRACKS, 1, _TABLE_STEPS)
         write_columns(draft / CELLS, self.cells)
         write_columns(draft / ORGANOID, self.organoid)
+        progress(CELLS, 2, _TABLE_STEPS)
         write_review(draft / REVIEW, self.suspects)
-        progress("Tables and report", 2, 3)
+        progress(REVIEW, 3, _TABLE_STEPS)
         self.write_report(draft / REPORT)
-        progress("Tables and report", 3, 3)
+        progress(REPORT, 4, _TABLE_STEPS)
+
+    def write(self, draft: Path, hashes: Mapping[str, str], progress: Progress = silent) -> None:
+        """Write all derived files and the record. `hashes` are those of the mesh files."""
+        run = self.run
+        labels = (
+            partial(write_labels, draft / LABELS[kind], self.lineages[kind], run.n_frames)
+            for kind in run.kinds
+        )
+        steps = _TABLE_STEPS + len(run.kinds) * run.n_frames
+        _side_by_side([*labels, partial(self._write_tables, draft)], steps, progress)
         files = {name: file_hash(draft / name) for name in derived_names(run.kinds)}
         final = replace(
             run,

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -102,16 +102,12 @@ def segment(
         source=start,
         diameter=diameter,
         cell_diameter=cell_diameter,
-        model=None if model is None else str(model),
-        membrane_model=None if membrane_model is None else str(membrane_model),
+        model=_model_name(model),
+        membrane_model=_model_name(membrane_model),
     )
     job = Job(image, source, settings, tracking, repair, keep)
     chosen = image.select_frames(frames)
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give -o a folder.")
-    if source and Path(source.path) in [folder.resolve() / name for name in earlier.ALL_NAMES]:
-        raise InputError(f"The result would replace {image.name} itself. Choose another folder.")
-    frames_at_once(image, job.settings)
+    _check(job, folder)
 
     with connected(scheduler) as client, _working_in(folder):
         wanted = _frames_wanted(job, folder, chosen, overwrite)
@@ -125,15 +121,36 @@ def segment(
             finish(job, folder, wanted, settings, failed, progress)
         results = Results(folder)
         _summarize(results)
-    if failed := {frame: c for frame, c in results.run.failed_frames.items() if frame in chosen}:
+    if lost := results.run.failed_frames.keys() & chosen:
         raise InputError(
-            f"{image.name}: {len(failed)} of {len(chosen)} frames failed ({_listed(failed)}). "
+            f"{image.name}: {len(lost)} of {len(chosen)} frames failed ({_listed(lost)}). "
             f"{folder} holds the others. Remove the cause and run the same command again."
         )
     return results
 
 
-def _listed(frames: Mapping[int, object] | Sequence[int]) -> str:
+def _model_name(model: PathLike | None) -> str | None:
+    """Return a bundled model's name, or a file's path as workers in other folders need it."""
+    if model is None:
+        return None
+    return str(Path(model).resolve() if Path(model).is_file() else model)
+
+
+def _check(job: Job, folder: Path) -> None:
+    """Refuse a folder that cannot take the result, a frame too large, and unfit meshes to keep."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give -o a folder.")
+    if job.source:
+        image, place = Path(job.source.path), folder.resolve()
+        if place.is_relative_to(image) or image in (place / name for name in earlier.ALL_NAMES):
+            raise InputError(
+                f"The result would be written into {job.movie.name} itself. Choose another folder."
+            )
+    frames_at_once(job.movie, job.settings)
+    job.kept()
+
+
+def _listed(frames: Collection[int]) -> str:
     return ", ".join(map(str, sorted(frames)[:12])) + ", ..." * (len(frames) > 12)
 
 
@@ -172,7 +189,7 @@ def _description(job: Job) -> str:
 
 def _frames_wanted(job: Job, folder: Path, chosen: list[int], overwrite: bool) -> list[int] | None:
     """Return the frames to segment, or None if the folder has them all. Refuse to lose work."""
-    kept, wanted = job.kept(), set(chosen)
+    wanted = set(chosen)
     corrected, _ = earlier.corrections(job, folder)
     if Results.is_at(folder) and not overwrite:
         results = Results(folder)
@@ -185,7 +202,7 @@ def _frames_wanted(job: Job, folder: Path, chosen: list[int], overwrite: bool) -
                 "add --overwrite to replace it (corrected frames keep their meshes)."
             )
         whole = all(results.meshes_path(kind).exists() for kind in results.kinds)
-        if whole and wanted <= done and not kept:
+        if whole and wanted <= done and job.keep is None:
             return None
         wanted.update(frame for frame in done if frame < job.movie.n_frames)
     if not overwrite and (theirs := earlier.users_files(folder, job.kinds)):

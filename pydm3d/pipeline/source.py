@@ -52,6 +52,9 @@ class Source:
     axes: str | None = None
     position: int | None = None
 
+    def __str__(self) -> str:
+        return self.path
+
     @property
     def name(self) -> str:
         """The file's name, on whichever system the path was written."""

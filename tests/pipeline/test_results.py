@@ -132,3 +132,10 @@ def test_a_bad_record_is_named(cli, tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     ran = cli("report", tmp_path)
     assert ran.status == 1 and message in ran.err
+
+
+def test_a_folder_of_format_1_stays_readable(golden, tmp_path):
+    results = Results(shutil.copytree(golden.with_name("result_format_1"), tmp_path / "out"))
+    assert not results.stale
+    results.refresh()
+    assert results.corrected_frames == [] and made.counts(results.folder) == [1, 1]

@@ -46,7 +46,7 @@ def stop_at(stage, step):
     return progress
 
 
-@pytest.mark.parametrize("stage", ["Segmenting", "Drawing nuclei", "Tables and report"])
+@pytest.mark.parametrize("stage", ["Segmenting", "Writing files"])
 def test_resumes_after_ctrl_c(cli, movie, whole, out, stage):
     with pytest.raises(KeyboardInterrupt):
         segment(movie, out, start="labels", progress=stop_at(stage, 2))

@@ -88,6 +88,7 @@ function drawTree(svg) {
     const line = add(svg, "line", { class: "track", x1, x2, y1: y, y2: y, "data-cell": track.cell });
     add(line, "title", {}, `Cell ${track.cell}`);
     if (!own.length && pitch > 7) add(svg, "text", { x: x2 + 8, y: y + 4 }, track.cell);
+    if (own.length > 1 && pitch > 7 && x2 - x1 > 30) add(svg, "text", { x: x2 - 5, y: y - 4, "text-anchor": "end" }, track.cell);
     return y;
   }
 

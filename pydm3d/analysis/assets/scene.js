@@ -128,13 +128,20 @@ const sceneView = (() => {
     context.globalCompositeOperation = "source-over";
   }
 
-  function drawPath() {
+  /** Where the chosen cell has been, and a ring that shows it even behind others. */
+  function drawPath(zoom) {
     const path = data.frames.slice(0, view.index + 1).flatMap((_, index) => {
       const shape = shapesAt(index, data.kinds[0]).get(view.cell);
       return shape ? [projection(index).place(shape.centre)] : [];
     });
-    strokeLine(path, "#000a", 7);
-    strokeLine(path, "#fff", 3);
+    const now = shapesAt(view.index, data.kinds[0]).get(view.cell);
+    for (const [colour, width] of [["#000a", 7], ["#fff", 3]]) {
+      strokeLine(path, colour, width);
+      if (!now) continue;
+      context.beginPath();
+      context.arc(path.at(-1)[0], path.at(-1)[1], now.reach * zoom + 6, 0, 2 * Math.PI);
+      context.stroke();
+    }
   }
 
   function drawSpeedKey() {
@@ -151,7 +158,7 @@ const sceneView = (() => {
     kinds.forEach((kind, i) => fillLayer(layers[i], [...shapesAt(view.index, kind).values()], shown));
     paint(layers.slice(0, kinds.length));
     drawBox(shown);
-    if (view.cell !== null) drawPath();
+    if (view.cell !== null) drawPath(shown.zoom);
     drawScaleBar(context, shown.zoom);
     if (byId("colouring").value === "speed") drawSpeedKey();
   }
