@@ -11,8 +11,8 @@ from pydm3d.core.arrays import Floats, Ints
 from pydm3d.core.errors import InputError
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
-from pydm3d.mesh import editing
 from pydm3d.tracking.costs import Scene
+from pydm3d.tracking.refit import cut, unite
 from pydm3d.tracking.solids import Frames
 
 Kind = Literal["recovered", "split", "joined", "dropped"]
@@ -145,7 +145,7 @@ class _Mender:
             usual = self._volumes(host, [step - 3, step - 1, step + 1, step + 3])
             lost = np.quantile(usual, 0.6) - solids.volumes[host] if len(usual) else 0
             if lost > 0.5 * solids.volumes[piece] and self._edit(
-                "joined", [host, piece], [host], lambda a, b: (editing.merge(a, b),)
+                "joined", [host, piece], [host], unite
             ):
                 return True
         return False
@@ -179,7 +179,7 @@ class _Mender:
         share = missing / (missing + usual.min())
         centre = solids.positions[host] + normal * length * 3 * (0.5 - share)
         targets = [len(self.result.frames), host]
-        return self._edit("split", [host], targets, lambda m: editing.split(m, centre, normal))
+        return self._edit("split", [host], targets, lambda m: cut(m, centre, normal))
 
     def _recover(self, models: list[int], position: Floats, step: int) -> bool:
         """Copy the cell's mesh from the nearer end of its gap, with the organoid's motion."""
