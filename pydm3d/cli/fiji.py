@@ -116,10 +116,11 @@ def holds(
     sides: Annotated[tuple[float, float, float], typer.Argument(metavar="Z Y X")],
     unit: str,
 ) -> None:
-    """Tell the menu's commands whether a file holds the image that is open in Fiji."""
-    from pydm3d.fiji.menu import file_holds
+    """Tell the menu whether a file holds the image open in Fiji, and its voxel size in µm."""
+    from pydm3d.fiji.menu import file_holds, voxel_size_in_fiji
 
-    print("yes" if file_holds(path, shape, sides, unit) else "no")
+    voxel_size = voxel_size_in_fiji(sides, unit)
+    print("yes" if file_holds(path, shape, voxel_size) else "no", *voxel_size)
 
 
 @app.command()

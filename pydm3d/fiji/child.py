@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from pydm3d.fiji.channel import Channel
@@ -40,8 +41,10 @@ def main() -> None:
 def _start_fiji(
     installation: Installation | None, headless: bool, started: Callable[[], None]
 ) -> None:
+    # pyimagej imports imglyb, which wants jars from Maven even for a local Fiji. It only converts
+    # arrays, which is never asked of it here, so an empty module takes its place.
+    sys.modules["imglyb"] = ModuleType("imglyb")
     import imagej
-    import scyjava.config
 
     def on_start(gateway: Any) -> None:
         if not gateway or not gateway.legacy or not gateway.legacy.isActive():
@@ -50,9 +53,6 @@ def _start_fiji(
             gateway.IJ.getInstance().exitWhenQuitting(True)
         started()
 
-    if installation is not None:
-        # Importing imagej asks Maven for imglyb, which is not used here and needs the network.
-        scyjava.config.endpoints.clear()
     imagej.when_imagej_starts(on_start)
     source = "sc.fiji:fiji" if installation is None else str(installation.folder)
     imagej.init(source, mode="headless" if headless else "gui")

@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import math
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from pydm3d.core.arrays import VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike, replacing
-from pydm3d.core.geometry import Geometry
 from pydm3d.fiji.installation import Installation, find_fiji
-from pydm3d.io.images import open_movie
+from pydm3d.io.images import open_image
 from pydm3d.io.units import micrometres
 
 MACROS = Path(__file__).with_name("macros")
@@ -53,25 +55,30 @@ def is_installed(installation: Installation) -> bool:
     return present and _recorded(installation.folder) == expected
 
 
-def file_holds(path: PathLike, shape: Sequence[int], sides: Sequence[float], unit: str) -> bool:
-    """Whether pydm3d reads a file with the shape (t, c, z, y, x) and voxel size that Fiji shows.
-
-    If not, the menu's commands work on a copy that Fiji saves.
-    """
+def voxel_size_in_fiji(sides: Sequence[float], unit: str) -> VoxelSize:
+    """Convert the (z, y, x) voxel size that Fiji shows to µm."""
     z, y, x = (micrometres(side, unit) for side in sides)
     if z is None or y is None or x is None:
         raise InputError(
             f"The image is measured in '{unit}'. Give its voxel size, in micron, in "
             "Image > Properties."
         )
+    return z, y, x
+
+
+def file_holds(path: PathLike, shape: Sequence[int], voxel_size: VoxelSize) -> bool:
+    """Whether a file has the shape (t, c, z, y, x) and voxel size of an image in Fiji.
+
+    If not, the menu's commands work on a copy that Fiji saves.
+    """
     try:
-        movie = open_movie(path)
+        image = open_image(path)
     except (InputError, OSError):
         return False
-    shown = Geometry((shape[2], shape[3], shape[4]), (z, y, x))
-    return (movie.n_frames, len(movie.channels)) == tuple(shape[:2]) and shown.matches(
-        movie.geometry
-    )
+    z, y, x = image.stack.voxel_size
+    stored = (z or 1.0, y or 0.0, x or 0.0)  # ImageJ does not write a spacing of exactly 1.
+    same_shape = list((image.sizes or {}).values()) == list(shape)
+    return same_shape and all(map(partial(math.isclose, rel_tol=1e-4), stored, voxel_size))
 
 
 def macro_text(text: str) -> str:

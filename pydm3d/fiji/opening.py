@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pydm3d.analysis.cells import Kind
 from pydm3d.core.arrays import VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike
@@ -17,6 +16,7 @@ from pydm3d.fiji.saving import MeshFile
 from pydm3d.fiji.session import Fiji
 from pydm3d.io.formats import Format, format_of
 from pydm3d.io.images import corrected, open_image, open_movie
+from pydm3d.network.model import Kind
 from pydm3d.pipeline.meshes import load_meshes
 from pydm3d.pipeline.results import Results
 

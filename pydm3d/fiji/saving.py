@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydm3d.analysis.cells import Kind
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike
 from pydm3d.core.geometry import Geometry
@@ -26,6 +25,7 @@ from pydm3d.io.bmf import (
 )
 from pydm3d.io.bmf_raw import RawTrack, read_raw
 from pydm3d.io.names import parse_name
+from pydm3d.network.model import Kind
 from pydm3d.pipeline.checkpoints import fingerprint
 from pydm3d.pipeline.folder import back_up, changing
 from pydm3d.pipeline.results import Results

@@ -15,6 +15,6 @@ with menu_command() as scratch:
 
     def apply_tracks(meshes, image, output):
         """Run the command."""
-        pydm3d("track", meshes, image=image, output=output, from_trackmate=xml)
+        pydm3d("track", meshes, "--image", image, output=output, from_trackmate=xml)
 
     dm3d.transform(controller, scratch, apply_tracks)

@@ -8,7 +8,7 @@ from pydm3d_command import (
     Problem,
     ask,
     current_image,
-    image_file,
+    image_arguments,
     menu_command,
     pydm3d,
     show_outlines,
@@ -35,9 +35,10 @@ with menu_command() as scratch:
         raise Problem("Choose a result folder, and the channel of the nuclei or the membranes.")
     folder = File(chosen).getAbsoluteFile()
 
+    pixels = image_arguments(image, File(folder.path + "-image"))
     pydm3d(
         "segment",
-        image_file(image, File(folder.path + "-image")),
+        pixels,
         "--from=" + dialog.getNextChoice(),
         output=folder,
         nuclei=nuclei or None,
@@ -57,5 +58,5 @@ with menu_command() as scratch:
         dm3d.load_meshes(controller, meshes)
         IJ.log("Correct the meshes in DM3D, then choose Plugins > pydm3d > Save corrections.")
     else:
-        show_outlines(image, meshes, scratch)
+        show_outlines(image, meshes, scratch, pixels)
         IJ.log("The meshes are shown as outlines. " + dm3d.ADVICE)

@@ -4,7 +4,7 @@ import pydm3d_plugin as dm3d
 from ij import IJ
 from ij.gui import GenericDialog
 from java.io import File
-from pydm3d_command import Problem, ask, image_file, menu_command, pydm3d, source_of, unused
+from pydm3d_command import Problem, ask, image_arguments, menu_command, pydm3d, source_of, unused
 
 with menu_command() as scratch:
     controller = dm3d.editor()
@@ -20,8 +20,9 @@ with menu_command() as scratch:
     ask(dialog)
     xml = File(dialog.getNextString().strip()).getAbsoluteFile()
 
-    pixels = image_file(image, File(xml.path.rsplit(".", 1)[0] + "-image"))
-    pydm3d("convert", dm3d.save_meshes(controller, scratch), xml, image=pixels, quiet=True)
+    pixels = image_arguments(image, File(xml.path.rsplit(".", 1)[0] + "-image"))
+    meshes = dm3d.save_meshes(controller, scratch)
+    pydm3d("convert", meshes, xml, "--image", pixels, quiet=True)
     image.setProperty("pydm3d.trackmate", xml.path)
     IJ.log("Edit and save in TrackMate, then choose Plugins > pydm3d > Apply TrackMate tracks.")
     loader().run(xml.path)

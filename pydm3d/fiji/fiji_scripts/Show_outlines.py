@@ -3,7 +3,7 @@
 import pydm3d_plugin as dm3d
 from ij.gui import GenericDialog
 from java.io import File
-from pydm3d_command import ask, current_image, image_file, menu_command, show_outlines
+from pydm3d_command import ask, current_image, image_arguments, menu_command, show_outlines
 
 with menu_command() as scratch:
     controller = dm3d.running()
@@ -15,4 +15,4 @@ with menu_command() as scratch:
         dialog.addFileField("Meshes (.bmf)", "")
         ask(dialog)
         meshes = File(dialog.getNextString().strip())
-    show_outlines(image, meshes, scratch, image_file(image, File(scratch, "image")))
+    show_outlines(image, meshes, scratch, image_arguments(image, File(scratch, "image")))

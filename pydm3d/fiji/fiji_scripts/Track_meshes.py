@@ -13,6 +13,6 @@ with menu_command() as scratch:
 
     def track(meshes, image, output):
         """Run the command."""
-        pydm3d("track", meshes, image=image, output=output, keep_links=keep)
+        pydm3d("track", meshes, "--image", image, output=output, keep_links=keep)
 
     dm3d.transform(controller, scratch, track)

@@ -26,12 +26,13 @@ class Problem(Exception):
 
 @contextmanager
 def menu_command():
-    """Yield a scratch folder for one command, and show a `Problem` in a dialog."""
+    """Yield a scratch folder for one command, and show a `Problem` in a dialog and the Log."""
     scratch = Files.createTempDirectory("pydm3d-").toFile()
     try:
         yield scratch
     except Problem as problem:
         if problem.args:
+            IJ.log("Error: " + problem.args[0])
             lines = textwrap.wrap(problem.args[0], 90, break_long_words=False)
             IJ.error("pydm3d", "\n".join(lines))
     finally:
@@ -50,11 +51,14 @@ def ask(dialog):
 def pydm3d(*arguments, **options):
     """Run a command and return its last line. Esc stops it.
 
-    An option such as ``voxel_size=1`` becomes ``--voxel-size=1``, and True a flag; one that is
-    None, False or empty is left out. With ``quiet=True`` only warnings reach the Log window.
+    An argument may be a list of several. An option such as ``keep_links=True`` becomes
+    ``--keep-links``, and one that is None, False or empty is left out.
+    With ``quiet=True`` only warnings reach the Log window.
     """
     quiet = options.pop("quiet", False)
-    command = [PYTHON, "-P", "-X", "utf8", "-m", "pydm3d"] + [_text(part) for part in arguments]
+    command = [PYTHON, "-P", "-X", "utf8", "-m", "pydm3d"]
+    for argument in arguments:
+        command += map(_text, argument if isinstance(argument, list) else [argument])
     for name, value in options.items():
         if value is not None and value is not False and value != "":
             flag = "--" + name.replace("_", "-")
@@ -134,15 +138,20 @@ def unused(stem, extension):
     return candidate
 
 
-def image_file(image, stem):
-    """Return a file with an image: its own if that is up to date, or else a copy named `stem`."""
+def image_arguments(image, stem):
+    """Return the arguments that name an image: a file, and then its voxel size.
+
+    The file is the image's own if that is up to date, or else a copy named after `stem`.
+    """
     own = None if image.changes else source_of(image)
     width, height, channels, slices, frames = image.getDimensions()
     sides = image.getCalibration()
     facts = [frames, channels, slices, height, width]
     facts += [sides.pixelDepth, sides.pixelHeight, sides.pixelWidth, sides.getUnit()]
-    if pydm3d("fiji", "holds", own or "unsaved", *facts, quiet=True) == "yes" and own:
-        return own
+    answer = pydm3d("fiji", "holds", own or "unsaved", facts, quiet=True).split()
+    voxel_size = ["--voxel-size"] + answer[1:]
+    if own and answer[0] == "yes":
+        return [own] + voxel_size
     # Saving the image itself would rename it and make it look saved.
     twin = ImagePlus(image.getTitle(), image.getStack())
     twin.setDimensions(channels, slices, frames)
@@ -152,13 +161,13 @@ def image_file(image, stem):
     copy.getParentFile().mkdirs()
     if not FileSaver(twin).saveAsTiff(copy.getPath()):
         raise Problem("The image could not be saved as %s." % copy.getPath())
-    return copy
+    return [copy] + voxel_size
 
 
-def show_outlines(image, meshes, scratch, source=None):
-    """Draw meshes in an image's overlay. `source` is the image's file, if the meshes need it."""
+def show_outlines(image, meshes, scratch, pixels):
+    """Draw meshes in an image's overlay. `pixels` are its `image_arguments`."""
     rois = File(scratch, "outlines.zip")
-    pydm3d("convert", meshes, rois, image=source, quiet=True)
+    pydm3d("convert", meshes, rois, "--image", pixels, quiet=True)
     overlay = Overlay()
     for roi in image.getOverlay() or []:
         if roi.getProperty("pydm3d") is None:  # What the user drew stays.

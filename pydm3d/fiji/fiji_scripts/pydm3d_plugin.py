@@ -10,7 +10,7 @@ from java.awt import Container, Frame
 from java.io import File
 from java.lang import ClassNotFoundException, Throwable
 from javax.swing import JButton
-from pydm3d_command import Problem, ask, image_file, pydm3d
+from pydm3d_command import Problem, ask, image_arguments, pydm3d
 
 ADVICE = (
     "To add DM3D: choose Help > Update > Manage Update Sites, add "
@@ -55,7 +55,8 @@ def start():
     """Open DM3D, without its 3D canvas where OpenGL is missing, and return its controller."""
     before = list(Frame.getFrames())
     try:
-        return plugin_class("deformablemesh.Deforming3DMesh_Plugin").createDeformingMeshApplication()
+        plugin = plugin_class("deformablemesh.Deforming3DMesh_Plugin")
+        return plugin.createDeformingMeshApplication()
     except Throwable:
         for frame in Frame.getFrames():
             if frame not in before:
@@ -103,7 +104,7 @@ def transform(controller, scratch, run):
     """Replace DM3D's meshes by what ``run(meshes, image, output)`` writes."""
     meshes, output = save_meshes(controller, scratch), File(scratch, "new.bmf")
     state = controller.getCurrentState()
-    run(meshes, image_file(image_of(controller), File(scratch, "image")), output)
+    run(meshes, image_arguments(image_of(controller), File(scratch, "image")), output)
     if controller.getCurrentState() != state:
         raise Problem("You edited the meshes meanwhile, so they are left as they are. Try again.")
     load_meshes(controller, output)

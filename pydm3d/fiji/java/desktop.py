@@ -15,14 +15,11 @@ from pydm3d.fiji.installation import DM3D_ADVICE
 from pydm3d.fiji.java import dm3d, scripting
 from pydm3d.fiji.java.images import OutlineLayer, hyperstack
 from pydm3d.fiji.java.panel import Panel
+from pydm3d.fiji.java.windows import on_swing_thread
 from pydm3d.fiji.views import Abilities, Dump, Outline, Picture, Place, Request
 
 _PATIENCE = 10.0  # seconds to wait for DM3D's queue
 _PATIENCE_AT_EXIT = 2.0
-
-
-def _on_swing_thread(work: Callable[[], Any]) -> None:
-    JClass("java.awt.EventQueue").invokeAndWait(work)
 
 
 class Desktop:
@@ -131,14 +128,14 @@ class Desktop:
         def pass_on(request: Request, row: int) -> None:
             threading.Thread(target=ask, args=(request, row), daemon=True).start()
 
-        _on_swing_thread(lambda: setattr(self, "_panel", Panel(title, editable, pass_on)))
+        on_swing_thread(lambda: setattr(self, "_panel", Panel(title, editable, pass_on)))
 
     def update_panel(self, status: str, rows: list[str] | None) -> None:
         """Change the panel's message and, unless None, its list."""
         if (panel := self._panel) is not None:
-            _on_swing_thread(lambda: panel.set_status(status))
+            on_swing_thread(lambda: panel.set_status(status))
             if rows is not None:
-                _on_swing_thread(lambda: panel.set_rows(rows))
+                on_swing_thread(lambda: panel.set_rows(rows))
 
     def close_panel(self) -> None:
         """Close the window with the review list."""

@@ -12,6 +12,7 @@ from jpype import JClass, JException
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import replacing
 from pydm3d.core.geometry import Geometry
+from pydm3d.fiji.java.windows import components
 from pydm3d.fiji.views import Dump, Place
 from pydm3d.io.units import micrometres
 
@@ -52,9 +53,7 @@ class Dm3d:
         panel = plugin_class("deformablemesh.gui.ControlFrame")
         if panel is None or panel.instance is None or not panel.instance.isVisible():
             return None
-        parts = [panel.instance]
-        for part in parts:
-            parts += part.getComponents() if isinstance(part, JClass("java.awt.Container")) else []
+        for part in components(panel.instance):
             buttons = isinstance(part, JClass("javax.swing.JButton"))
             for listener in part.getActionListeners() if buttons else []:
                 for field in listener.getClass().getDeclaredFields():

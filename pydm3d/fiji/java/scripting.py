@@ -7,8 +7,9 @@ import scyjava
 from jpype import JClass, JException
 
 from pydm3d.core.errors import InputError
+from pydm3d.fiji.java.windows import components
 
-_ERROR_DIALOGS = ("Macro Error", "No Image")
+_ERROR_DIALOGS = ("Macro Error", "No Image", "Macro")  # The last is that of exit(message).
 
 
 def run_macro(code: str, argument: str, image: Any) -> str | None:
@@ -19,21 +20,30 @@ def run_macro(code: str, argument: str, image: Any) -> str | None:
         JClass("ij.WindowManager").setTempCurrentImage(image)
         return interpreter.run(code, argument)
 
+    shown = None
     with ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(run)
         while wait([outcome], 0.1).not_done:
-            if interpreter.wasError():
-                _close_error_dialogs()
-    if interpreter.getErrorMessage() is not None or outcome.exception():
-        cause = interpreter.getErrorMessage() or outcome.exception()
+            shown = _dismiss_error() or shown
+    thrown = outcome.exception()
+    ended = thrown is None or str(thrown).endswith(str(JClass("ij.Macro").MACRO_CANCELED))
+    if cause := interpreter.getErrorMessage() or shown or (None if ended else thrown):
         raise InputError(f"The macro stopped in line {interpreter.getLineNumber()}: {cause}")
-    return None if outcome.result() is None else str(outcome.result())
+    return None if thrown or outcome.result() is None else str(outcome.result())
 
 
-def _close_error_dialogs() -> None:
+def _dismiss_error() -> str | None:
+    """Close the dialog that a failing macro waits on, and return its text."""
+    label = JClass("ij.gui.MultiLineLabel")
     for window in JClass("java.awt.Window").getWindows():
-        if isinstance(window, JClass("java.awt.Dialog")) and window.getTitle() in _ERROR_DIALOGS:
+        is_dialog = isinstance(window, JClass("java.awt.Dialog")) and window.isVisible()
+        if is_dialog and window.getTitle() in _ERROR_DIALOGS:
+            lines = label.class_.getDeclaredField("lines")
+            lines.setAccessible(True)
+            labels = [part for part in components(window) if isinstance(part, label)]
             window.dispose()
+            return " ".join(str(line) for part in labels for line in lines.get(part))
+    return None
 
 
 def run_script(code: str, extension: str, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ input = chosenPath("the folder of movies");
 output = chosenPath("a folder for the results");
 options = segmentOptions();
 
-names = Array.sort(getFileList(input));
+names = getFileList(input);
+Array.sort(names);
 movies = newArray(0);
 for (i = 0; i < names.length; i++) {
     if (matches(names[i], "(?i)[^.].*\\.(tif|tiff|zarr/)"))
@@ -20,4 +21,4 @@ if (movies.length == 0)
     exit("There is no TIFF or OME-Zarr movie in\n" + input);
 if (movies.length == 1) // pydm3d makes subfolders only for several.
     output = output + File.separator + replace(File.getName(movies[0]), "(?i)(\\.ome)?\\.[a-z]+$", "");
-pydm3d(Array.concat(Array.concat(newArray("segment", "--output=" + output), movies), options), true);
+pydm3d(Array.concat(newArray("segment", "--output=" + output), movies, options), true);

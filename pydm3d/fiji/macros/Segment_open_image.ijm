@@ -12,6 +12,6 @@ Dialog.show();
 folder = chosenPath("a result folder");
 options = segmentOptions();
 
-image = imageFile(folder);
-pydm3d(Array.concat(newArray("segment", image, "--output=" + folder), options), true);
+image = imageArguments(folder);
+pydm3d(Array.concat(newArray("segment", "--output=" + folder), image, options), true);
 showOutlines(folder, newArray(0));

@@ -8,7 +8,7 @@ Dialog.show();
 meshes = chosenPath("a mesh file");
 
 stem = temporaryFile("");
-image = imageFile(stem);
-showOutlines(meshes, newArray("--image", image));
-if (startsWith(image, stem))
-    deleted = File.delete(image);
+image = imageArguments(stem);
+showOutlines(meshes, Array.concat("--image", image));
+if (startsWith(image[0], stem))
+    deleted = File.delete(image[0]);

@@ -28,11 +28,10 @@ function pydm3d(arguments, logged) {
     while (status == "") {
         wait(100);
         text = "" + File.openAsRawString(job + ".log", File.length(job + ".log") + 1);
-        end = indexOf(text, "\n", read);
-        while (end >= 0) {
+        while (read <= lastIndexOf(text, "\n")) {
+            end = indexOf(text, "\n", read);
             line = replace(substring(text, read, end), "\r", "");
             read = end + 1;
-            end = indexOf(text, "\n", read);
             if (startsWith(line, "exit")) {
                 status = line;
             } else {
@@ -93,9 +92,9 @@ function chosenPath(what) {
     return path;
 }
 
-// Returns a file with the current image: its own if that is up to date, or else a copy whose name
-// begins with "stem".
-function imageFile(stem) {
+// Returns the arguments that name the current image: a file, and then its voxel size. The file is
+// the image's own if that is up to date, or else a copy whose name begins with "stem".
+function imageArguments(stem) {
     path = getInfo("image.directory") + getInfo("image.filename");
     getDimensions(width, height, channels, slices, frames);
     getVoxelSize(x, y, z, unit);
@@ -103,8 +102,10 @@ function imageFile(stem) {
         d2s(z, -9), d2s(y, -9), d2s(x, -9), unit);
     if (getInfo("image.filename") != "" && !is("changes"))
         question[2] = path;
-    if (pydm3d(question, false) == "yes" && question[2] == path)
-        return path;
+    answer = pydm3d(question, false);
+    words = split(answer, " ");
+    if (words[0] == "yes" && question[2] == path)
+        return newArray(path, "--voxel-size", words[1], words[2], words[3]);
     path = stem + "-image.tif";
     for (n = 2; File.exists(path); n++)
         path = stem + "-image-" + n + ".tif";
@@ -117,8 +118,7 @@ function imageFile(stem) {
     close();
     setBatchMode(false);
     selectImage(original);
-    print("pydm3d works on a copy of the image: " + path);
-    return path;
+    return newArray(path, "--voxel-size", words[1], words[2], words[3]);
 }
 
 // Adds the fields that choose how to segment to a dialog. "segmentOptions" reads them.
