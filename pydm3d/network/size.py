@@ -25,6 +25,10 @@ _WINDOW = 72
 _LARGEST_VIEW = 2**24
 _SMALLEST = 5.0
 """The least diameter, in pixels of the image."""
+_DOUBTFUL = 0.65
+"""The certainty of the specks that a model finds when it looks far too closely."""
+_CONVINCING = 0.45
+"""Evidence that ends the search: five clear objects, or some tens of dim ones."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,9 @@ def _look(channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diamet
         return _Look(diameter, 0.0)
     found = typical_diameter(volumes)
     alike = np.abs(np.log(np.cbrt(6 / np.pi * volumes) / found)) < 0.35
-    sure = np.clip((certainty - 0.75) / 0.2, 0, 1) * alike
-    share = (sure * volumes).sum() / prediction.mask.sum()
-    return _Look(found * step[0], float(share**2 * np.log1p(sure.sum())))
+    # Many doubtful nuclei must outweigh a whole organoid that looks just like one nucleus.
+    sure = max(np.average(certainty, weights=volumes) - _DOUBTFUL, 0.005)
+    return _Look(found * step[0], float(sure * np.log1p(alike.sum())))
 
 
 def _around_busiest(
@@ -86,8 +90,8 @@ def estimate_diameter(
 ) -> float | None:
     """Return the typical diameter in µm of the objects in (z, y, x) channels; None if none.
 
-    With a `guess`, only the fixed point nearest to it is sought. Without, several are, and the one
-    with the most objects that the network is sure of wins.
+    With a `guess`, the fixed point nearest to it is taken. Without, of several the one with the
+    most objects that the network is sure of.
     """
     longest = float(np.max(np.multiply(channels[0].shape, voxel_size)))
     lowest = _steps(_SMALLEST * min(voxel_size))
@@ -103,13 +107,15 @@ def estimate_diameter(
             if abs((steps := _steps(looks[steps].diameter)) - visited[-1]) <= 1:
                 break
         last = looks[visited[-1]]
-        astray = abs(_steps(last.diameter) - visited[-1]) / STEPS_PER_OCTAVE
+        astray = abs(_steps(last.diameter) - visited[-1]) / STEPS_PER_OCTAVE / 0.6
         implausible = np.log2(last.diameter / (guess or model.diameter)) / model.diameter_spread
         return _Look(last.diameter, last.evidence * np.exp(-(astray**2) - implausible**2))
 
     first = _steps(guess or model.diameter)
     best = settle(first)
-    if not best.evidence or (guess is None and model.diameter_spread > 1):
-        others = (settle(first + round(octaves * STEPS_PER_OCTAVE)) for octaves in (1.4, -1.4, 2.8))
-        best = max(best, *others, key=lambda look: look.evidence)
+    enough = _CONVINCING if guess is None and model.diameter_spread > 1 else 0
+    for octaves in (1.4, -1.4, 2.8):
+        if best.evidence <= enough:
+            other = settle(first + round(octaves * STEPS_PER_OCTAVE))
+            best = max(best, other, key=lambda look: look.evidence)
     return best.diameter if best.evidence > 0 else None
