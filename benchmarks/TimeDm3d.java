@@ -13,6 +13,7 @@ import ij.IJ;
 import ij.ImagePlus;
 import java.io.File;
 import java.lang.management.ManagementFactory;
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.List;
@@ -68,9 +69,25 @@ public class TimeDm3d {
 
     @SuppressWarnings("unchecked")
     static List<DeformableMesh3D> seeds(MeshImageStack stack, int level) throws Exception {
-        Method guess = MeshDetector.class.getDeclaredMethod("guessMeshes", int.class);
+        MeshDetector detector = new MeshDetector(stack);
+        Method guess;
+        try {
+            guess = MeshDetector.class.getDeclaredMethod("guessMeshes", int.class);
+        } catch (NoSuchMethodException successor) { // It takes the levels from fields.
+            guess = MeshDetector.class.getDeclaredMethod("guessMeshes");
+            set(detector, "thresholdLevel", level);
+            set(detector, "nextLevel", 0);
+            detector.spheres = true; // Its default. It has no ray cast, and its fill takes minutes.
+        }
         guess.setAccessible(true);
-        return (List<DeformableMesh3D>) guess.invoke(new MeshDetector(stack), level);
+        Object[] arguments = guess.getParameterCount() == 0 ? new Object[0] : new Object[] {level};
+        return (List<DeformableMesh3D>) guess.invoke(detector, arguments);
+    }
+
+    static void set(MeshDetector detector, String name, int value) throws Exception {
+        Field field = MeshDetector.class.getDeclaredField(name);
+        field.setAccessible(true);
+        field.setInt(detector, value);
     }
 
     static List<Track> run(String job, ImagePlus image, List<Track> given, String level)

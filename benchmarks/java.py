@@ -90,7 +90,10 @@ class Dm3d:
         return self._job("steps", distance, geometry, {1: mesh})
 
     def nuclei(self, distance: Array, geometry: Geometry, level: int = 3) -> Timed:
-        """Run the paper's recipe on one frame: stages ``seeds``, ``deform`` and ``labels``."""
+        """Run the paper's recipe on one frame: stages ``seeds``, ``deform`` and ``labels``.
+
+        DM3D 1.0.0 seeds by ray casting, as in the paper; its successor seeds with spheres.
+        """
         return self._job("nuclei", distance, geometry, {}, level)
 
     def membranes(self, distance: Array, geometry: Geometry, starts: Mapping[int, Mesh]) -> Timed:
