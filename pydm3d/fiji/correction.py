@@ -71,7 +71,7 @@ class Correction:
         self._saving = threading.RLock()
         self._closed = threading.Event()
         self._own_steps: deque[Path] = deque()
-        self._written: str | None = None
+        self._found = self._on_disk = file_hash(target.path)
         self._news = self._complaint = ""
         stem = f"{target.path.stem}.unsaved-{time.strftime('%Y-%m-%d_%H-%M-%S')}-{os.getpid()}"
         self._pulled = target.path.with_name(f"{stem}.bmf")
@@ -182,27 +182,35 @@ class Correction:
         """Save a file of DM3D's meshes. It stays on disk unless that succeeds."""
         changes = Changes()
         if (seen := file_hash(pulled)) != self._seen:
-            if not fits(dump, self.meshes):
-                raise InputError(
-                    f"DM3D's image is not the size of that of {self._target.path.name}, so its "
-                    "meshes are not saved there. Select the first image in DM3D again."
-                )
-            warn_of_broken(dump)
-            ours = file_hash(self._target.path) == self._written
-            # In a single frame, one "deform all" may rightly change every mesh.
-            wary = not asked and (len(self._frames) > 1 or not dump.same_image)
-            saved = save_edits(self._target, read_raw(pulled), self._frames, unasked=wary)
-            self._seen, changes = seen, saved.changes
-            if saved.backup is not None:
-                self._written = file_hash(self._target.path)
-                self._own_steps += [saved.backup] * ours
-                while len(self._own_steps) > _STEPS_KEPT:
-                    shutil.rmtree(self._own_steps.popleft(), ignore_errors=True)
-                self._show_saved(describe(self._target, saved))
+            changes = self._replace(pulled, dump, asked)
+            self._seen = seen
         pulled.unlink()
         self._pulled.unlink(missing_ok=True)
         self._complaint = ""
         return changes
+
+    def _replace(self, pulled: Path, dump: Dump, asked: bool) -> Changes:
+        path = self._target.path
+        if not fits(dump, self.meshes):
+            raise InputError(
+                f"DM3D's image is not the size of that of {path.name}, so its meshes are not "
+                "saved there. Select the first image in DM3D again."
+            )
+        warn_of_broken(dump)
+        earlier = file_hash(path)
+        # In a single frame, one "deform all" may rightly change every mesh.
+        wary = not asked and (len(self._frames) > 1 or not dump.same_image)
+        saved = save_edits(self._target, read_raw(pulled), self._frames, unasked=wary)
+        if saved.backup is not None:
+            if earlier != self._on_disk:
+                log.warning("%s was changed outside this Fiji; see %s.", path, saved.backup)
+            elif earlier != self._found:
+                self._own_steps.append(saved.backup)
+                if len(self._own_steps) > _STEPS_KEPT:
+                    shutil.rmtree(self._own_steps.popleft(), ignore_errors=True)
+            self._on_disk = file_hash(path)
+            self._show_saved(describe(self._target, saved))
+        return saved.changes
 
     def _show_saved(self, news: str) -> None:
         self.meshes, self._news = self._read(), news

@@ -89,6 +89,7 @@ def test_the_loop_of_segment_correct_and_retrain(fiji, organoid, tmp_path, cli):
         assert not correction.save()
         edit(
             fiji,
+            "tracks = [track for track in tracks if track.size() == 3]",
             INFLATE % 5,
             "controls.clearMeshFromTrack(tracks[0], 0)",
             "pick(2, 1); controls.centerFurrowOnSelectedMesh(); settle(); controls.splitMesh()",
@@ -107,10 +108,12 @@ def test_the_loop_of_segment_correct_and_retrain(fiji, organoid, tmp_path, cli):
     )
     assert same == sum(map(len, before.values())) - 4
 
-    trained = cli("train", results.folder, "-o", tmp_path / "m.npz", "--steps", 2, "--hold-out", 0)
+    trained = cli(
+        "train", results.folder, "-o", tmp_path / "m.model", "--steps", 2, "--hold-out", 0
+    )
     assert "on 2 frames" in trained.out
     corrected = results.lineage().at(1).values()
-    segment(organoid, results.folder, nuclei=1, model=tmp_path / "m.npz", overwrite=True)
+    segment(organoid, results.folder, nuclei=1, model=tmp_path / "m.model", overwrite=True)
     kept = results.lineage().at(1).values()
     assert {m.vertices.tobytes() for m in kept} == {m.vertices.tobytes() for m in corrected}
 

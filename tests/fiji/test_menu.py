@@ -81,8 +81,10 @@ def test_the_script_segments_a_changed_image_from_a_copy(imagej, jython, movie):
     assert jython("Segment_open_image", options) == ""
     assert Results(folder).movie().path.name == "deuxième-image.tif"
     assert len(Results(folder).lineage().tracks) == 2
-    state = imagej.run_macro('return getTitle() + is("changes") + (Overlay.size >= 2 * 3 * 5);')
-    assert state == "movie.tif11"
+    state = imagej.run_macro(
+        'return "" + getTitle() + " " + is("changes") + " " + (Overlay.size >= 2 * 3 * 5);'
+    )
+    assert state == "movie.tif 1 1"
     assert "Odinsbane" in log_of(imagej)
     assert "corrected" in jython("Train_on_corrected_frames", "minutes=1")
 

@@ -15,5 +15,5 @@ with menu_command() as scratch:
         folder, kind = dm3d.save_corrections(controller, scratch)
     else:
         folder, kind = dm3d.result_of(WindowManager.getCurrentImage())
-    model = unused("%s-%s-model" % (folder.getAbsolutePath(), kind), ".npz")
+    model = unused("%s-%s" % (folder.getAbsolutePath(), kind), ".model")
     pydm3d("train", folder, kind=kind, minutes=minutes, output=model)

@@ -63,6 +63,8 @@ class Desktop:
     def go_to(self, image: int, place: Place) -> None:
         """Move an image, and DM3D if it was given meshes, to a place, and draw a box there."""
         shown = self._images[image]
+        if not self._headless and shown.getWindow() is None:
+            shown.show()
         shown.setPosition(shown.getC(), place.z + 1, place.frame + 1)
         shown.setRoi(*place.box)
         if image in self._layers:
@@ -74,9 +76,8 @@ class Desktop:
     def reread(self, image: int) -> None:
         """Fetch the plane on show again."""
         shown = self._images[image]
-        if shown.getStackSize():  # Closing an image empties it.
-            shown.getProcessor().setPixels(shown.getStack().getPixels(shown.getCurrentSlice()))
-            shown.updateAndDraw()
+        shown.getProcessor().setPixels(shown.getStack().getPixels(shown.getCurrentSlice()))
+        shown.updateAndDraw()
 
     def push(self, path: Path, image: int, channel: int, view_3d: bool) -> bool:
         """Load a mesh file into the open DM3D, or a new one. Return whether it has a 3D canvas."""

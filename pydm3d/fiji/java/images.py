@@ -48,6 +48,7 @@ def hyperstack(picture: Picture, read: Callable[[int, int, int], Array]) -> Any:
     if channels > 1:
         composite = JClass("ij.CompositeImage")
         image = composite(image, composite.COMPOSITE)
+    image.setIgnoreFlush(True)  # DM3D goes on reading it after its window is closed.
     for key, value in picture.properties.items():
         image.setProperty(key, value)
     if picture.palette is not None:

@@ -9,7 +9,7 @@ folder = chosenPath("a result folder");
 kind = Dialog.getChoice();
 minutes = Dialog.getNumber();
 
-model = folder + "-" + kind + "-model.npz";
+model = folder + "-" + kind + ".model";
 for (n = 2; File.exists(model); n++)
-    model = folder + "-" + kind + "-model-" + n + ".npz";
+    model = folder + "-" + kind + "-" + n + ".model";
 pydm3d(newArray("train", folder, "--kind=" + kind, "--minutes=" + minutes, "--output=" + model), true);

@@ -27,7 +27,7 @@ function pydm3d(arguments, logged) {
     status = "";
     while (status == "") {
         wait(100);
-        text = "" + File.openAsRawString(job + ".log", File.length(job + ".log") + 1);
+        text = "" + File.openAsRawString(job + ".log", parseFloat(File.length(job + ".log")) + 1);
         while (read <= lastIndexOf(text, "\n")) {
             end = indexOf(text, "\n", read);
             line = replace(substring(text, read, end), "\r", "");
@@ -150,7 +150,7 @@ function segmentOptions() {
 function showOutlines(meshes, extraArguments) {
     rois = temporaryFile(".zip");
     pydm3d(Array.concat(newArray("convert", meshes, rois), extraArguments), false);
-    if (File.length(rois) > 22) // the size of an empty zip file
+    if (parseFloat(File.length(rois)) > 22) // the size of an empty zip file
         roiManager("Open", rois);
     else
         print("There are no outlines in " + meshes);
