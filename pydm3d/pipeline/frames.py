@@ -2,13 +2,9 @@
 
 import logging
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import numpy as np
-import psutil
 
 from pydm3d.core.arrays import Array
 from pydm3d.core.errors import InputError
@@ -17,37 +13,12 @@ from pydm3d.core.parallel import thread_map
 from pydm3d.core.progress import Progress
 from pydm3d.pipeline.checkpoints import Checkpoints, process_frame
 from pydm3d.pipeline.cluster import cluster_map
-from pydm3d.pipeline.frame import Settings, memory_needed, settle
+from pydm3d.pipeline.frame import Settings, memory_needed, model_identity, settle
 from pydm3d.pipeline.job import Job
+from pydm3d.pipeline.memory import frames_at_once
 from pydm3d.pipeline.source import Source
 
 log = logging.getLogger(__name__)
-
-
-def free_memory() -> int:
-    """Return the bytes that this process may still use, within its container's or job's limit."""
-    free = [psutil.virtual_memory().available]
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):
-                limit = int((Path("/sys/fs/cgroup") / level / "memory.max").read_text())
-                free.append(limit - psutil.Process().memory_info().rss)
-    return int(min(free))
-
-
-def frames_at_once(movie: Movie, settings: Settings) -> int:
-    """Return how many frames fit in memory together; refuse a movie of which not one does."""
-    voxels = float(np.prod(movie.geometry.shape, dtype=float))
-    pixels = voxels * len(movie.channels) * movie.dtype.itemsize
-    needed, free = pixels + memory_needed(movie, settings), free_memory()
-    if needed > free:
-        raise InputError(
-            f"{movie.name}: one frame of {movie.geometry} needs about {needed / 1e9:,.1f} GB of "
-            f"memory, and {free / 1e9:,.1f} GB is free. Crop or bin the image, or use a computer "
-            "with more memory."
-        )
-    return max(1, int(0.8 * free / needed))
 
 
 def _settle(movie: Movie, settings: Settings, frames: Sequence[int]) -> Settings:
@@ -89,7 +60,9 @@ def _locally(
         saved.save(frame, done)
         return frame, None
 
-    yield from thread_map(run, frames, workers=frames_at_once(job.movie, settings))
+    yield from thread_map(
+        run, frames, workers=frames_at_once(job.movie, memory_needed(job.movie, settings))
+    )
 
 
 def _remotely(
@@ -146,6 +119,9 @@ def segment_frames(
             if cause is not None:
                 failed[frame] = cause
             progress("Segmenting", count, len(frames))
+    if model_identity(job.settings) != job.model:
+        saved.discard()
+        raise InputError("A model file was replaced during the run. Run the same command again.")
     if len(failed) == len(frames):
         raise InputError(f"No frame of {job.movie.name} could be segmented. {failed[frames[0]]}")
     for frame in sorted(failed):

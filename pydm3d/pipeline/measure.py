@@ -14,6 +14,7 @@ from pydm3d.core.parallel import thread_map
 from pydm3d.core.progress import Progress, silent
 from pydm3d.io.images import open_movie
 from pydm3d.io.tables import write_columns
+from pydm3d.pipeline.memory import frames_at_once
 from pydm3d.pipeline.meshes import check_belongs, load_meshes
 from pydm3d.pipeline.results import Results
 from pydm3d.tracking.motion import organoid_motion
@@ -36,7 +37,7 @@ def _intensities(lineages: list[Lineage], movie: Movie, progress: Progress) -> l
             found[i][cell, frame] = values
 
     frames = sorted({frame for lineage in lineages for frame in lineage.frames})
-    for count, _ in enumerate(thread_map(one, frames), 1):
+    for count, _ in enumerate(thread_map(one, frames, workers=frames_at_once(movie)), 1):
         progress("Measuring intensities", count, len(frames))
     return list(found)
 

@@ -22,6 +22,7 @@ from pydm3d.io.tables import write_columns
 from pydm3d.io.trackmate import write_trackmate
 from pydm3d.network.model import Kind
 from pydm3d.pipeline.checkpoints import Checkpoints, fingerprint
+from pydm3d.pipeline.memory import frames_at_once
 from pydm3d.pipeline.record import Run, file_hash, write_run
 from pydm3d.tracking.motion import Motion, organoid_motion
 from pydm3d.tracking.repair import Repair
@@ -149,7 +150,7 @@ class Contents:
                 if shape in known:
                     found[kind][cell, frame] = known[shape]
 
-        list(thread_map(measure, present))
+        list(thread_map(measure, present, workers=frames_at_once(self.movie) if self.movie else 1))
         return dict(found)
 
     @cached_property

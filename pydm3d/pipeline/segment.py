@@ -18,9 +18,10 @@ from pydm3d.pipeline.checkpoints import Checkpoints
 from pydm3d.pipeline.cluster import connected
 from pydm3d.pipeline.finish import finish
 from pydm3d.pipeline.folder import WORK, locked
-from pydm3d.pipeline.frame import Settings
-from pydm3d.pipeline.frames import frames_at_once, segment_frames
+from pydm3d.pipeline.frame import Settings, memory_needed
+from pydm3d.pipeline.frames import segment_frames
 from pydm3d.pipeline.job import Job, Start, Tracking, choose_channels
+from pydm3d.pipeline.memory import frames_at_once
 from pydm3d.pipeline.outputs import derived_names
 from pydm3d.pipeline.record import write_run
 from pydm3d.pipeline.results import Results
@@ -146,7 +147,7 @@ def _check(job: Job, folder: Path) -> None:
             raise InputError(
                 f"The result would be written into {job.movie.name} itself. Choose another folder."
             )
-    frames_at_once(job.movie, job.settings)
+    frames_at_once(job.movie, memory_needed(job.movie, job.settings))
     job.kept()
 
 
