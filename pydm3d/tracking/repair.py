@@ -100,6 +100,7 @@ class _Mender:
         sound = linked >= _LINKED_ENOUGH * np.minimum(cells[:-1], cells[1:])
         self.open = np.append(sound, False) & np.append(False, sound)
         self.open &= ~np.isin(self.solids.times, list(fixed))
+        self.recovered: dict[int, list[Floats]] = defaultdict(list)
         self.gaps: dict[int, list[int]] = defaultdict(list)
         for link in np.flatnonzero(np.isin(early, early[~direct])):
             self.gaps[int(early[link])].append(int(late[link]))
@@ -187,6 +188,10 @@ class _Mender:
         if not (models := [model for model in models if not self._touched(model)]):
             return False
         source = min(models, key=lambda model: abs(solids.steps[model] - step))
+        others = np.reshape(self.recovered[step], (-1, 3))
+        if (np.linalg.norm(others - position, axis=1) < 1.4 * solids.radii[source]).any():
+            return False
+        self.recovered[step].append(position)
         turn, start = rotations[step] @ rotations[solids.steps[source]].T, solids.positions[source]
 
         def carry(mesh: Mesh) -> tuple[Mesh]:

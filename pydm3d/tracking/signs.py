@@ -10,7 +10,7 @@ from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
 from pydm3d.mesh.proximity import signed_distances
 from pydm3d.tracking.costs import Costs, Scene, calibrate, squared
-from pydm3d.tracking.solids import Frames, Neighbours, Solids
+from pydm3d.tracking.solids import Frames, Neighbours, Solids, medians
 
 _SHORTEST_CYCLE = 4  # frames
 _DEPTHS = np.cbrt((np.arange(64) * 0.618034 + 0.3) % 1)[:, None]  # spread evenly through a solid
@@ -113,6 +113,9 @@ def _divisions(costs: Costs, parents: Ints) -> Iterator[Sign]:
     mothers, starts = np.unique(parents[daughters], return_index=True)
     first, second = daughters[starts], daughters[starts + 1]
     odd = costs.divide(mothers, first, second)
+    relative = (
+        solids.volumes[mothers] / medians(solids.volumes, solids.steps)[solids.steps[mothers]]
+    )
     born = dict(zip(solids.ids[daughters].tolist(), solids.frames[daughters].tolist(), strict=True))
     for i, mother in enumerate(mothers.tolist()):
         frame, cell = solids.key(mother)
@@ -121,6 +124,9 @@ def _divisions(costs: Costs, parents: Ints) -> Iterator[Sign]:
         elif cell in born and frame - born[cell] + 1 < _SHORTEST_CYCLE:
             age = frame - born[cell] + 1
             yield sign_at(solids, mother, 8, f"divides {age} frame(s) after its own birth")
+        elif relative[i] > 1.7:
+            reason = f"divides at {relative[i]:.1f} times the usual volume, so it may be two cells"
+            yield sign_at(solids, mother, 6, reason)
         elif odd[i] > 9.5:
             reason = "division with daughters of unusual size or place"
             yield sign_at(solids, mother, min(odd[i] - 6.5, 8), reason)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from colonies import GRID, MIDDLE, colony, lineage_of
 
-from pydm3d.mesh.editing import move
+from pydm3d.mesh.editing import merge, move
 from pydm3d.mesh.measures import centroid
 from pydm3d.mesh.shapes import sphere
 from pydm3d.simulate.organoid import Organoid, simulate
@@ -54,6 +54,15 @@ def test_loose_ends_rank_above_those_at_the_border():
         (5, 30, "track starts mid-movie"),
         (5, 31, "track starts at the image's border"),
     ]
+
+
+def test_two_merged_cells_that_come_apart_are_a_suspect_division():
+    frames = colony(turn=0)
+    for frame in range(4):
+        frames[frame][30] = merge(frames[frame].pop(1), frames[frame].pop(2), gap=12)
+    first = review(lineage_of(frames, {1: 30, 2: 30}))[0]
+    assert (first.frame, first.cell) == (3, 30)
+    assert "may be two cells" in first.reason
 
 
 def test_overlaps_strays_and_unconverged_meshes_are_found_in_a_single_frame():
