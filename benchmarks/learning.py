@@ -17,7 +17,7 @@ from pydm3d.analysis.scores import score_frames
 from pydm3d.core.arrays import Array
 from pydm3d.core.movie import Movie
 from pydm3d.mesh.rasterize import rasterize
-from pydm3d.network.schedule import Schedule
+from pydm3d.network.plan import TrainingPlan
 from pydm3d.pipeline.evaluate import evaluate
 from pydm3d.pipeline.frame import Settings, segment_frame, settle
 from pydm3d.pipeline.segment import segment
@@ -94,7 +94,7 @@ def _beside_stardist(data: Path, folder: Path) -> Iterator[Figure]:
 
     start = time.process_time()
     trained = train(
-        [data / "train"], folder / "new", scratch="compact", schedule=Schedule(4), held_out=0
+        [data / "train"], folder / "new", scratch="compact", plan=TrainingPlan(4), held_out=0
     )
     budget = time.process_time() - start
     rival = _stardist(*_stacks(data / "train"), budget, folder)

@@ -4,5 +4,31 @@ from .core.lineage import Lineage as Lineage
 from .core.lineage import Track as Track
 from .core.mesh import Mesh as Mesh
 from .core.movie import Movie as Movie
+from .fiji.opening import correct as correct
+from .fiji.server import serve as serve
+from .fiji.session import Fiji as Fiji
+from .io.bmf import read_bmf as read_bmf
+from .io.bmf import write_bmf as write_bmf
+from .io.images import open_movie as open_movie
+from .io.images import write_movie as write_movie
+from .network.plan import TrainingPlan as TrainingPlan
+from .pipeline.convert import convert as convert
+from .pipeline.deform import deform as deform
+from .pipeline.demo import demo as demo
+from .pipeline.evaluate import evaluate as evaluate
+from .pipeline.info import describe as describe
+from .pipeline.measure import measure as measure
+from .pipeline.meshes import load_meshes as load_meshes
+from .pipeline.plate import segment_movies as segment_movies
+from .pipeline.predict import predict as predict
+from .pipeline.results import Results as Results
+from .pipeline.results import report as report
+from .pipeline.review import review as review
+from .pipeline.segment import segment as segment
+from .pipeline.simulate import write_simulation as write_simulation
+from .pipeline.track import track as track
+from .pipeline.train import import_model as import_model
+from .pipeline.train import train as train
+from .simulate.organoid import Organoid as Organoid
 
 __version__: str

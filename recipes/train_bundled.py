@@ -21,7 +21,7 @@ from pydm3d.mesh.regions import find_regions
 from pydm3d.network.examples import Example, make_example
 from pydm3d.network.grid import Box, Grid
 from pydm3d.network.model import OBJECT_SIZE, PRESETS, Kind, Model, load_model, save_model
-from pydm3d.network.schedule import Schedule
+from pydm3d.network.plan import TrainingPlan
 from pydm3d.network.view import typical_diameter, view_of
 from pydm3d.simulate.microscope import expose
 from pydm3d.simulate.organoid import CHANNELS, simulate
@@ -136,7 +136,7 @@ def main(
     model = fit(
         model,
         examples_for(model, data, simulations),
-        Schedule(steps=steps, learning_rate=5e-3, batch_size=3, augmentation=1.0),
+        TrainingPlan(steps=steps, learning_rate=5e-3, batch_size=3, augmentation=1.0),
         checkpoint=lambda unfinished: save_model(checkpoint, unfinished),
     )
     weights = {name: values.astype(np.float16) for name, values in model.weights.items()}

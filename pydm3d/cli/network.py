@@ -92,7 +92,7 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Teach the network from corrected meshes or labels. Run it again to resume."""
-    from pydm3d.network.schedule import Schedule
+    from pydm3d.network.plan import TrainingPlan
     from pydm3d.pipeline.train import train
 
     with progress_bars() as progress:
@@ -104,7 +104,7 @@ def train(
             frames=options.parse_frames(frames),
             base=model,
             scratch=scratch,
-            schedule=Schedule(minutes, steps, learning_rate, seed=seed),
+            plan=TrainingPlan(minutes, steps, learning_rate, seed=seed),
             held_out=hold_out,
             voxel_size=voxel_size,
             axes=axes,

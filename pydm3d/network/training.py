@@ -13,7 +13,7 @@ from pydm3d.network.augment import draw_batch
 from pydm3d.network.backend import keras
 from pydm3d.network.examples import Example
 from pydm3d.network.model import Model
-from pydm3d.network.schedule import Schedule
+from pydm3d.network.plan import TrainingPlan
 from pydm3d.network.unet import Tensor, build, weights_of
 
 ops = keras.ops
@@ -42,7 +42,7 @@ def loss(truth: Tensor, raw: Tensor) -> Tensor:
 def fit(
     model: Model,
     examples: Sequence[Example],
-    schedule: Schedule,
+    plan: TrainingPlan,
     *,
     validation: Sequence[Example] = (),
     checkpoint: Callable[[Model], None] | None = None,
@@ -55,16 +55,16 @@ def fit(
     """
     history = list(model.provenance.get("history", []))
     first, spent = history[-1][:2] if history else (0, 0.0)
-    keras.utils.set_random_seed(schedule.seed)
-    rng = np.random.default_rng([schedule.seed, first])
+    keras.utils.set_random_seed(plan.seed)
+    rng = np.random.default_rng([plan.seed, first])
     network = build(model)
-    rate = model.provenance.get("learning rate") or schedule.learning_rate
+    rate = model.provenance.get("learning rate") or plan.learning_rate
     rate = rate or (2e-3 if model.weights else 6e-3)
     optimizer = keras.optimizers.Muon(
         rate, weight_decay=0.03, adam_weight_decay=None, momentum=0.9, ns_steps=4
     )
     network.compile(optimizer, loss, jit_compile=False)
-    fixed = np.random.default_rng(schedule.seed)
+    fixed = np.random.default_rng(plan.seed)
     held_out = [draw_batch(validation, model, 2, 0, fixed) for _ in range(4) if validation]
 
     def trained() -> Model:
@@ -77,14 +77,14 @@ def fit(
     for step in count(first + 1):
         warm_up = min(1.0, (step - first) / 30)
         optimizer.learning_rate = rate * warm_up * min(1.0, 1.4 * (1 - done))
-        batch = draw_batch(examples, model, schedule.batch_size, schedule.augmentation, rng)
+        batch = draw_batch(examples, model, plan.batch_size, plan.augmentation, rng)
         network.reset_metrics()
         losses.append(float(network.train_on_batch(*batch)))
         if not np.isfinite(losses[-1]):
             raise InputError("Training diverged. Try again with a lower --learning-rate.")
         now = time.monotonic()
         seconds = spent + now - start
-        done = min(1, step / schedule.steps if schedule.steps else seconds / schedule.minutes / 60)
+        done = min(1, step / plan.steps if plan.steps else seconds / plan.minutes / 60)
         if int(100 * done) > percent:
             percent = int(100 * done)
             progress("Training", percent, 100)

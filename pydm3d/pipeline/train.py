@@ -27,7 +27,7 @@ from pydm3d.network.cerberus import read_cerberus
 from pydm3d.network.examples import Example, make_example
 from pydm3d.network.grid import Grid
 from pydm3d.network.model import OBJECT_SIZE, PRESETS, Kind, Model, load_model, save_model
-from pydm3d.network.schedule import Schedule
+from pydm3d.network.plan import TrainingPlan
 from pydm3d.network.view import typical_diameter, view_of
 from pydm3d.pipeline.frame import Settings, segment_frame
 from pydm3d.pipeline.lessons import Frames, Lesson, gather_lessons
@@ -121,7 +121,7 @@ def train(
     frames: Frames = None,
     base: PathLike | None = None,
     scratch: str | None = None,
-    schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
+    plan: TrainingPlan = TrainingPlan(),  # noqa: B008 (it is frozen)
     held_out: int | None = None,
     voxel_size: VoxelSize | None = None,
     axes: str | None = None,
@@ -188,14 +188,14 @@ def train(
         *(model.kind, typical, len(sized) - held_out, held_out),
     )
 
-    digest = hashlib.sha256(repr((model, schedule, held_out)).encode())
+    digest = hashlib.sha256(repr((model, plan, held_out)).encode())
     for values in (*model.weights.values(), *(example.volume for example in examples)):
         digest.update(values.tobytes())
     provenance = {
         "pydm3d": __version__,
         "base": None if scratch else Path(base or model.kind).name,
         "sources": [Path(source).name for source in sources],
-        "schedule": asdict(schedule),
+        "plan": asdict(plan),
         "job": digest.hexdigest(),
     }
     model = replace(model, provenance=provenance)
@@ -209,7 +209,7 @@ def train(
     model = fit(
         model,
         [example for index, example in enumerate(examples) if index not in unseen],
-        schedule,
+        plan,
         validation=[examples[index] for index in sorted(unseen)],
         checkpoint=partial(save_model, checkpoint),
         progress=progress,

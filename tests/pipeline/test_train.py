@@ -5,7 +5,7 @@ from pydm3d.io.images import open_movie, write_movie
 from pydm3d.io.packed import write_training_folders
 from pydm3d.network import training
 from pydm3d.network.model import load_model
-from pydm3d.network.schedule import Schedule
+from pydm3d.network.plan import TrainingPlan
 from pydm3d.pipeline.lessons import gather_lessons
 from pydm3d.pipeline.segment import segment
 from pydm3d.pipeline.simulate import write_simulation
@@ -67,7 +67,7 @@ def test_fine_tuning_learns_an_inverted_stain_from_a_second_channel(data, tmp_pa
 def test_an_interrupted_training_resumes(data, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", 0)
     sources, model = [data / "image.tif", data / "nuclei_labels.tif"], tmp_path / "model"
-    options = {"channels": [1], "scratch": "compact", "schedule": Schedule(steps=24, batch_size=1)}
+    options = {"channels": [1], "scratch": "compact", "plan": TrainingPlan(steps=24, batch_size=1)}
 
     def interrupt(stage, done, total):
         if stage == "Training" and done > 90:

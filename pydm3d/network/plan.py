@@ -7,7 +7,7 @@ from pydm3d.core.errors import InputError
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingPlan:
     """How long and how hard to train.
 
     Attributes
