@@ -5,7 +5,7 @@ from pathlib import Path
 from pydm3d.core.arrays import VoxelSize
 from pydm3d.core.files import PathLike, refuse_existing
 from pydm3d.core.progress import Progress, silent
-from pydm3d.pipeline.folder import WORK
+from pydm3d.io.formats import Format, format_of
 from pydm3d.pipeline.meshes import load_meshes
 from pydm3d.pipeline.results import Results
 from pydm3d.tracking import review as ranking
@@ -28,7 +28,7 @@ def review(
     Parameters
     ----------
     source
-        A result folder, or anything else that `load_meshes` reads.
+        A result folder, or a file that `load_meshes` reads.
     output
         A CSV file for the list. Nothing else is written.
     image, voxel_size, axes, position
@@ -37,7 +37,7 @@ def review(
     source = Path(source)
     if output is not None:
         refuse_existing(output, overwrite)
-    if source.is_dir() and (Results.is_at(source) or (source / WORK).is_dir()):
+    if format_of(source) in (Format.RESULTS, Format.FRAMES):
         suspects = Results(source).suspects()
     else:
         lineage = load_meshes(
