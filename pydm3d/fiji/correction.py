@@ -170,12 +170,14 @@ class Correction:
         return replace(whole, tracks=tuple(tracks))
 
     def _properties(self, frames: Sequence[int]) -> dict[str, str]:
+        """Return the notes by which the menu's scripts know what DM3D holds."""
+        notes = {"pydm3d.partial": "yes"} if len(frames) < self._target.n_frames else {}
         if (results := self._target.results) is None:
-            return {}
-        return {
+            return notes
+        return notes | {
             "pydm3d.result": str(results.folder.absolute()),
             "pydm3d.kind": str(self._target.kind),
-            "pydm3d.frames": ",".join(map(str, frames)),
+            "pydm3d.frames": ",".join(map(str, frames)) if notes else f"0:{len(frames)}",
         }
 
     def _take(self, pulled: Path, dump: Dump, asked: bool) -> Changes:

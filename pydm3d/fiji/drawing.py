@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pydm3d.core.arrays import Array
+from pydm3d.core.arrays import Array, Floats
 from pydm3d.core.errors import InputError
 from pydm3d.core.lineage import Lineage
 from pydm3d.core.mesh import Mesh
@@ -57,15 +57,15 @@ def outline_source(lineage: Lineage) -> Callable[[int, int], list[Outline]]:
     spacing = lineage.geometry.spacing
 
     @lru_cache(maxsize=2)
-    def meshes_of(frame: int) -> list[tuple[int, Mesh, float, float]]:
-        return [(cell, mesh, *mesh.bounds[:, 2]) for cell, mesh in lineage.at(frame).items()]
+    def meshes_of(frame: int) -> list[tuple[int, Mesh, Floats]]:
+        return [(cell, mesh, mesh.bounds[:, 2]) for cell, mesh in lineage.at(frame).items()]
 
     def cut(frame: int, z: int) -> list[Outline]:
         height = z * spacing[2]
         # ImageJ counts from the corner of the first pixel, and pydm3d from its centre.
         return [
             Outline(f"cell{cell}", loop / spacing[:2] + 0.5, track_colour(lineage.cells[cell]))
-            for cell, mesh, low, high in meshes_of(frame)
+            for cell, mesh, (low, high) in meshes_of(frame)
             if low <= height <= high
             for loop in outlines(mesh, [height])[0]
         ]

@@ -88,7 +88,7 @@ def find_java(installation: Installation | None) -> Java | None:
     with needs_extra("fiji"):
         import jpype
 
-    releases = []
+    releases: list[Path] = []
     if installation is not None:
         for pattern in ("java/**/release", "jre/**/release"):
             releases += installation.folder.glob(pattern)

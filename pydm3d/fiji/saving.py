@@ -172,7 +172,7 @@ def _merged(
     for track in edited:
         parts = outside.get(parse_name(track.name).cell or track.name)
         rest = parts.pop(0).meshes if parts else {}
-        joined = ChainMap(track.meshes, rest)  # type: ignore[arg-type]
+        joined: Mapping[int, Mesh] = ChainMap(track.meshes, rest)  # type: ignore[arg-type]
         if joined:
             merged.append(RawTrack(track.name, restricted(joined, joined)))
     return merged + [part for parts in outside.values() for part in parts]

@@ -161,7 +161,7 @@ def serve(
     """Answer DM3D's remote prediction until interrupted. See `network_predictor`."""
     predictor = network_predictor(model, channel=channel, voxel_size=voxel_size, diameter=diameter)
     with PredictionServer(predictor, host, port) as server:
-        if not ipaddress.ip_address(server.server_address[0]).is_loopback:
+        if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
             log.warning("Anyone who can reach this port can use it, and images travel unencrypted.")
         log.info(
             "Listening on %s:%d. In DM3D, choose tools > remote prediction. Ctrl-C stops.",

@@ -118,12 +118,13 @@ def test_the_loop_of_segment_correct_and_retrain(fiji, organoid, tmp_path, cli):
     assert {m.vertices.tobytes() for m in kept} == {m.vertices.tobytes() for m in corrected}
 
 
-def test_the_buttons_and_the_timer_save(fiji, result):
+def test_the_buttons_and_the_timer_save_a_part_of_the_movie(fiji, fiji_layout, result):
     results = Results(result)
     with correct(result, fiji=fiji, frames=[1, 2], interval=0.5, labels=True):
         edit(fiji, DELETE)
         eventually(lambda: len(results.lineage().at(1)) == 2)
         assert len(results.lineage().at(0)) == 3 and results.stale
+        assert "only some" in run_menu_script(fiji, fiji_layout, "Track_meshes", "keep")
         assert press(fiji, "Save edits")
         eventually(lambda: not results.stale)
         edit(fiji, "pick(0, 2)")

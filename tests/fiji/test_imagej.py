@@ -112,6 +112,20 @@ def test_outlines_follow_the_slice_and_spare_the_users_overlay(imagej):
         imagej.outline(Lineage(Geometry((3, 3, 3), (1, 1, 1)), tracks))
 
 
+def test_going_to_a_cell_scrolls_a_zoomed_window(imagej):
+    geometry = Geometry((5, 300, 400), (1, 1, 1))
+    lineage = Lineage(geometry, (Track(1, {0: sphere((350, 40, 3), 2)}),))
+    imagej.show(np.zeros(geometry.shape, "u1"), voxel_size=geometry.voxel_size)
+    imagej.run_macro('run("Set... ", "zoom=1600 x=20 y=280");')
+    imagej.go_to(lineage, 1, 0)
+    seen = (
+        'getDisplayedArea(x, y, w, h); return "" + (x < 350 && x + w > 350 && y < 40 && w < 200);'
+    )
+    assert imagej.run_macro(seen) == "1"
+    with pytest.raises(InputError, match="no cell 2"):
+        imagej.go_to(lineage, 2, 0)
+
+
 def test_macros_and_scripts_return_values_and_raise_their_errors(imagej):
     assert imagej.run_macro('return getArgument() + "!";', 'µ "x" \\') == 'µ "x" \\!'
     assert imagej.run_macro("exit();") is None

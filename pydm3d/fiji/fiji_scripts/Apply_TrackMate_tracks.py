@@ -3,7 +3,7 @@
 import pydm3d_plugin as dm3d
 from ij.gui import GenericDialog
 from java.io import File
-from pydm3d_command import ask, menu_command, pydm3d
+from pydm3d_command import ask, menu_command
 
 with menu_command() as scratch:
     controller = dm3d.editor()
@@ -11,10 +11,4 @@ with menu_command() as scratch:
     dialog = GenericDialog("pydm3d: apply TrackMate's tracks")
     dialog.addFileField("TrackMate file", sent or "")
     ask(dialog)
-    xml = File(dialog.getNextString().strip())
-
-    def apply_tracks(meshes, image, output):
-        """Run the command."""
-        pydm3d("track", meshes, "--image", image, output=output, from_trackmate=xml)
-
-    dm3d.transform(controller, scratch, apply_tracks)
+    dm3d.relink(controller, scratch, from_trackmate=File(dialog.getNextString().strip()))

@@ -52,6 +52,7 @@ with menu_command() as scratch:
     image.setProperty("pydm3d.result", folder.path)
     image.setProperty("pydm3d.kind", kind)
     image.setProperty("pydm3d.frames", "0:%d" % image.getNFrames())
+    image.setProperty("pydm3d.partial", None)
     if dm3d.has_dm3d():
         controller = dm3d.running() or dm3d.start()
         controller.setOriginalPlus(image, (nuclei or membranes) - 1)

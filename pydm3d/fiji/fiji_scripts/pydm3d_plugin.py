@@ -110,6 +110,21 @@ def transform(controller, scratch, run):
     load_meshes(controller, output)
 
 
+def relink(controller, scratch, **options):
+    """Run ``pydm3d track`` on DM3D's meshes."""
+    if image_of(controller).getProperty("pydm3d.partial"):
+        raise Problem(
+            "DM3D holds only some of the frames, and tracking needs them all. Quit Fiji, and run "
+            "pydm3d track on the result folder."
+        )
+
+    def track(meshes, image, output):
+        report = pydm3d("track", meshes, "--image", image, output=output, quiet=True, **options)
+        IJ.log("Now in DM3D: " + report.rpartition(": ")[2])
+
+    transform(controller, scratch, track)
+
+
 def result_of(image):
     """Return the result folder and kind of mesh that go with an image, asking if unknown."""
     if image is not None and image.getProperty("pydm3d.result"):

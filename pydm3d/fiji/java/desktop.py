@@ -13,7 +13,7 @@ from pydm3d.core.errors import InputError
 from pydm3d.fiji.channel import FijiClosed
 from pydm3d.fiji.installation import DM3D_ADVICE
 from pydm3d.fiji.java import dm3d, scripting
-from pydm3d.fiji.java.images import OutlineLayer, hyperstack
+from pydm3d.fiji.java.images import OutlineLayer, hyperstack, scroll_to
 from pydm3d.fiji.java.panel import Panel
 from pydm3d.fiji.java.windows import on_swing_thread
 from pydm3d.fiji.views import Abilities, Dump, Outline, Picture, Place, Request
@@ -67,6 +67,7 @@ class Desktop:
             shown.show()
         shown.setPosition(shown.getC(), place.z + 1, place.frame + 1)
         shown.setRoi(*place.box)
+        scroll_to(shown, place.box)
         if image in self._layers:
             self._layers[image].draw()
         if self._dm3d is not None:

@@ -60,6 +60,15 @@ def hyperstack(picture: Picture, read: Callable[[int, int, int], Array]) -> Any:
     return image
 
 
+def scroll_to(image: Any, box: tuple[int, int, int, int]) -> None:
+    """Bring a box (x, y, width, height) to the middle of a window that is zoomed in."""
+    if (canvas := image.getCanvas()) is not None:
+        (x, y, width, height), view = box, canvas.getSrcRect()
+        view.x = max(0, min(x + (width - view.width) // 2, image.getWidth() - view.width))
+        view.y = max(0, min(y + (height - view.height) // 2, image.getHeight() - view.height))
+        image.draw()
+
+
 class OutlineLayer:
     """Keeps an image's overlay to the outlines of its current slice, fetched when needed."""
 
