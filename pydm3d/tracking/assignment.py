@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pydm3d.core.arrays import Array, Floats, Ints
+from pydm3d.core.spots import branches, count_children, links_of
 from pydm3d.tracking.costs import MISSED, MISSED_AGAIN, Costs, Scene, calibrate
 from pydm3d.tracking.packing import pack
 
@@ -246,13 +247,8 @@ def _needs(events: _Events, count: int) -> Ints:
     return np.column_stack([early[:, :1] if divides else early, events.late + count])
 
 
-def assign(scene: Scene, known: Ints | None = None) -> Ints:
-    """Return the (N,) predecessor of each object, or -1. Those in `known` stay as they are."""
-    count = len(scene.solids)
-    parents = np.full(count, -1) if known is None else known.copy()
-    if len(scene.solids.times) < 2:
-        return parents
-    costs = _first_costs(scene)
+def _solve(costs: Costs, known: Ints) -> Ints:
+    count, parents = len(known), known.copy()
     starts, ends = costs.ends()
     early, late, values = _steps(costs)
     guess = _guess(early, late, values, starts, ends)
@@ -280,4 +276,43 @@ def assign(scene: Scene, known: Ints | None = None) -> Ints:
     cuts = np.cumsum([len(gain) for gain in gains])[:-1]
     for (early, late), taken in zip(listed, np.split(chosen, cuts), strict=True):
         parents[late[taken]] = np.where(early == late, -1, early)[taken]
+    return parents
+
+
+def _slip_in(costs: Costs, parents: Ints) -> bool:
+    """Put loose tracks into the gaps of others that they fit; return whether any did."""
+    solids, steps = costs.scene.solids, costs.scene.solids.steps
+    cells = branches(solids.frames, parents)[0]
+    lasts = np.zeros(cells.max() + 1, dtype=np.int64)
+    np.maximum.at(lasts, cells, np.arange(len(cells)))
+    loose = (parents < 0) & (count_children(parents)[lasts[cells]] == 0)
+    links = links_of(parents)
+    skipped = steps[links[:, 1]] - steps[links[:, 0]] - 1
+    links = np.repeat(links, skipped, axis=0)
+    within = np.arange(len(links)) - np.repeat(np.cumsum(skipped) - skipped, skipped) + 1
+    near = costs.scene.neighbours.near(costs.expected[links[:, 0]], steps[links[:, 0]] + within, 4)
+    rows, first = _pairs(np.arange(len(links)), near[1])
+    (early, late), last = links[rows].T, lasts[cells[first]]
+    fits = loose[first] & (steps[last] < steps[late])
+    early, first, last, late = early[fits], first[fits], last[fits], late[fits]
+    starts, ends = costs.ends()
+    values = costs.move(early, first) + costs.move(last, late) - starts[first] - ends[last]
+    best = _mutual(first, late, values, len(parents)) & (values < 0)
+    parents[first[best]], parents[late[best]] = early[best], last[best]
+    return bool(best.any())
+
+
+def assign(scene: Scene, known: Ints | None = None) -> Ints:
+    """Return the (N,) predecessor of each object, or -1.
+
+    The links of `known` stay, but one that spans a gap may come to pass through loose objects.
+    """
+    if known is None:
+        known = np.full(len(scene.solids), -1)
+    if len(scene.solids.times) < 2:
+        return known
+    costs = _first_costs(scene)
+    parents = _solve(costs, known)
+    while (known >= 0).any() and _slip_in(costs, parents):
+        pass
     return parents

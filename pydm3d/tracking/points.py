@@ -31,6 +31,8 @@ def link_spots(spots: Spots, *, keep_links: bool = False) -> Spots:
     if len(solids.times) > 1:
         parents = assign(Scene(solids, register(solids), spots.geometry), known)
     if keep_links:
-        added = shown[links_of(np.where(known < 0, parents, -1))]
-        return replace(spots, links=np.concatenate([spots.links, added]))
+        gone, added = (shown[links_of(np.where(known != parents, p, -1))] for p in (known, parents))
+        codes = [np.sort(links, axis=1) @ [len(spots), 1] for links in (spots.links, gone)]
+        kept = spots.links[~np.isin(codes[0], codes[1])]
+        return replace(spots, links=np.concatenate([kept, added]))
     return replace(spots, links=shown[links_of(parents)], track_names={}, hidden_tracks=frozenset())

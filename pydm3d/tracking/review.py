@@ -1,7 +1,7 @@
 """A ranked list of the places in a movie that are most likely wrong."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydm3d.core.files import PathLike
@@ -53,7 +53,12 @@ def _suspect(signs: list[Sign]) -> Suspect:
     return Suspect(first.frame, first.cell, first.position, round(score, 2), reason)
 
 
-def _repair_signs(repairs: Iterable[Repair], solids: Solids) -> Iterator[Sign]:
+def _rarity(count: int, solids: Solids) -> float:
+    """Return a factor from 0.4 to 1: what holds for many meshes says little about any one."""
+    return 1 - 0.6 * min(10 * count / max(len(solids), 1), 1)
+
+
+def _repair_signs(repairs: Collection[Repair], solids: Solids) -> Iterator[Sign]:
     """Cells may have been renumbered since, so a repair belongs to the mesh now at its place."""
     for repair in repairs:
         cell = None
@@ -61,7 +66,9 @@ def _repair_signs(repairs: Iterable[Repair], solids: Solids) -> Iterator[Sign]:
             members = solids.slices[solids.times.searchsorted(repair.frame)]
             offsets = solids.positions[members] - repair.position
             cell = int(solids.ids[members][(offsets**2).sum(axis=1).argmin()])
-        yield Sign(repair.frame, cell, tuple(repair.position), *_REPAIRS[repair.kind])
+        score, reason = _REPAIRS[repair.kind]
+        score *= _rarity(len(repairs), solids)
+        yield Sign(repair.frame, cell, tuple(repair.position), score, reason)
 
 
 def review(
@@ -69,7 +76,7 @@ def review(
     *,
     membranes: Lineage | None = None,
     unconverged: Collection[Spot] = (),
-    repairs: Iterable[Repair] = (),
+    repairs: Collection[Repair] = (),
     frames: Collection[int] = (),
 ) -> list[Suspect]:
     """Return the likely errors of a lineage, worst first, one for each cell and frame.
@@ -97,8 +104,7 @@ def review(
         cells = frames_of(membranes)
         outer = describe(cells)
         signs += [*overlaps(cells, outer, "membrane"), *strays(meshes, solids, cells, outer)]
-    # Where many meshes are still moving, that says little about any one of them.
-    score = 6 - 3.5 * min(10 * len(unconverged) / max(len(solids), 1), 1)
+    score = 6 * _rarity(len(unconverged), solids)
     moving = {(frame, cell) for cell, frame in unconverged}
     signs += [
         sign_at(solids, index, score, "mesh did not converge")

@@ -110,6 +110,20 @@ def test_links_that_the_user_made_are_kept():
     assert len(found) == 40
 
 
+def test_meshes_drawn_into_the_gaps_of_kept_tracks_join_them():
+    frames = colony()
+    truth = to_spots(lineage_of(frames))
+    for number, (cell, frame) in enumerate([(1, 4), (2, 4), (3, 2), (3, 3), (3, 4), (3, 6)], 50):
+        frames[frame][number] = frames[frame].pop(cell)
+    frames[5][99] = sphere(MIDDLE + 40, 3)
+    del frames[5][4]
+    edited = lineage_of(frames)
+    tracked = link_meshes(frames, GRID, repair=False, links=edited.links)
+    assert sorted(len(track.frames) for track in tracked.lineage.tracks) == [1, 8] + [9] * 19
+    spots = link_spots(to_spots(edited), keep_links=True)
+    assert (len(spots.links), len(spots.divisions), spots.oddities) == (len(truth.links) - 1, 0, [])
+
+
 def test_an_unknown_method_is_refused():
     with pytest.raises(InputError, match="assignment or boxes"):
         link_meshes({}, GRID, method="nearest")
