@@ -25,11 +25,7 @@ from pydm3d.io.bmf import write_bmf
 from pydm3d.mesh.shapes import sphere
 
 PLANES = 200
-STEP_THROUGH = f"""
-start = getTime();
-for (n = 1; n <= {PLANES}; n++) setSlice(n);
-return "" + (getTime() - start) / {PLANES};
-"""
+STEP_THROUGH = f"for (n = 1; n <= {PLANES}; n++) setSlice(n);"
 
 
 def run(bench: Bench) -> Iterator[Figure]:
@@ -58,13 +54,23 @@ def _planes() -> Iterator[Figure]:
         size = 1000 * PLANES * pixels[0].nbytes
         note = f"{size / 2**30:.0f} GB movie, {fiji.abilities.heap / 2**30:.1f} GB heap"
         yield Figure("Planes read to open a movie", str(len(read)), "only those shown", note)
-        times = [float(fiji.run_macro(STEP_THROUGH) or "nan") for _ in range(5)]
+        runs = [_timed(fiji, lambda: fiji.run_macro(STEP_THROUGH)) for _ in range(7)]
+    cpu, wall = (1000 * statistics.median(seconds) / PLANES for seconds in zip(*runs, strict=True))
     yield Figure(
         "A 512 x 512 16-bit plane, from Python's memory into ImageJ",
-        f"{statistics.median(times):.2f} ms",
+        f"{wall:.2f} ms",
         "under 3 ms",
-        "wall time, including ImageJ's setSlice",
+        f"wall time, with ImageJ's setSlice; {cpu:.2f} ms of CPU in both processes",
     )
+
+
+def _timed(fiji: Fiji, job: Callable[[], object]) -> tuple[float, float]:
+    """Return the CPU seconds of Python and Fiji together, and the wall seconds."""
+    assert fiji.process is not None
+    child = psutil.Process(fiji.process.pid)
+    cpu, wall = time.process_time() + sum(child.cpu_times()[:2]), time.perf_counter()
+    job()
+    return time.process_time() + sum(child.cpu_times()[:2]) - cpu, time.perf_counter() - wall
 
 
 def _meshes(bench: Bench) -> Iterator[Figure]:
@@ -80,19 +86,11 @@ def _meshes(bench: Bench) -> Iterator[Figure]:
     reading = bench.dm3d.files(bench.folder / "meshes.bmf", bench.folder / "copy.bmf")["read"]
 
     with Fiji.start(_with_dm3d(bench)) as fiji:
-        assert fiji.process is not None
-        child = psutil.Process(fiji.process.pid)
-
-        def cpu(job: Callable[[], object]) -> float:
-            start = time.process_time() + sum(child.cpu_times()[:2])
-            job()
-            return time.process_time() + sum(child.cpu_times()[:2]) - start
-
         blank = np.broadcast_to(np.uint8(0), (100, *geometry.shape))
         fiji.show(blank, voxel_size=geometry.voxel_size, axes="TZYX")
         fiji.push(Lineage(geometry, ()), view_3d=False)  # opens DM3D's windows
         for verb, job in (("Push", lambda: fiji.push(lineage)), ("Pull", fiji.pull)):
-            seconds = cpu(job)
+            seconds, _ = _timed(fiji, job)
             yield Figure(
                 f"{verb} 4000 meshes of 642 nodes, against DM3D reading their file",
                 f"{seconds / reading:.2f}x the time",

@@ -37,7 +37,7 @@ def picture_of(movie: Movie, title: str, labels: bool, properties: Mapping[str, 
     """Describe a movie. Its contrast is set on the planes that are shown first."""
     slices, height, width = movie.geometry.shape
     channels = range(len(movie.channels))
-    if max(height * width, movie.n_frames * slices * len(channels)) > _MOST_IN_JAVA_ARRAY:
+    if max(4 * height * width, movie.n_frames * slices * len(channels)) > _MOST_IN_JAVA_ARRAY:
         raise InputError(f"{movie.name} has more planes, or larger ones, than ImageJ can number.")
     ranges, palette = [], None
     for channel in channels:

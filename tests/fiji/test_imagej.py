@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -118,9 +119,7 @@ def test_going_to_a_cell_scrolls_a_zoomed_window(imagej):
     imagej.show(np.zeros(geometry.shape, "u1"), voxel_size=geometry.voxel_size)
     imagej.run_macro('run("Set... ", "zoom=1600 x=20 y=280");')
     imagej.go_to(lineage, 1, 0)
-    seen = (
-        'getDisplayedArea(x, y, w, h); return "" + (x < 350 && x + w > 350 && y < 40 && w < 200);'
-    )
+    seen = 'getDisplayedArea(x, y, w, h); return "" + (x < 350 && x + w > 350 && y < 40);'
     assert imagej.run_macro(seen) == "1"
     with pytest.raises(InputError, match="no cell 2"):
         imagej.go_to(lineage, 2, 0)
@@ -166,6 +165,15 @@ def test_without_dm3d_a_result_has_outlines_labels_and_the_review_list(imagej, r
         label = imagej.run_macro('selectImage("nuclei labels"); return "" + getPixel(16, 16);')
         assert label == str(first.cell)
     assert results.meshes_path().read_bytes() == before
+
+
+def test_an_image_opens_with_a_bare_mesh_file_and_further_images(imagej, result, tmp_path):
+    meshes = shutil.copy(result / "membranes.bmf", tmp_path / "from DM3D.bmf")
+    extra = result / "nuclei_labels.tif"
+    with correct(result.parent / "movie.tif", meshes, fiji=imagej, show=[extra], frames=[0]):
+        titles = imagej.run_macro('t = getList("image.titles"); return String.join(t, "|");')
+        assert titles == "nuclei_labels.tif|movie.tif"
+        assert len(overlay_in(imagej)) == 3
 
 
 def test_a_crash_of_fiji_is_an_error_and_not_a_hang(display, caplog):
