@@ -79,7 +79,7 @@ def _stardist(images: list[Array], labels: list[Array], seconds: float, folder: 
     model.prepare_for_training()
     deadline = time.process_time() + seconds
 
-    def stop(*_: object) -> None:
+    def stop(*_: object, **__: object) -> None:
         model.keras_model.stop_training = time.process_time() > deadline
 
     model.callbacks.append(keras.callbacks.LambdaCallback(on_train_batch_end=stop))

@@ -48,6 +48,7 @@ class _Messages(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line and exit."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("pydm3d")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Messages()], False

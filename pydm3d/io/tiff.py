@@ -91,6 +91,16 @@ def read_tiff(path: Path) -> list[Stack]:
         return [_with_imagej_metadata(stack, tiff) for stack in stacks]
 
 
+def opens_in_imagej(path: Path) -> bool:
+    """Whether ImageJ's own reader, which TrackMate uses, opens a TIFF with its axes and pixels."""
+    known = tifffile.COMPRESSION
+    readable = (known.NONE, known.LZW, known.PACKBITS, known.ADOBE_DEFLATE)
+    with _reading(path), tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        plain = not (tiff.is_bigtiff or page.is_tiled) and page.compression in readable
+        return tiff.is_imagej and plain
+
+
 def _check_complete(path: Path, tiff: tifffile.TiffFile) -> None:
     """Refuse a file whose list of planes breaks off, which tifffile reads as a smaller image."""
     first = tiff.series[0]

@@ -12,12 +12,12 @@ _TOP = 254
 """The height of an object's core; 255 is for seeds."""
 _FRINGE = 0.1
 """Labels reach out to this level of the mask, beyond the surface at 0.5."""
-_SADDLE = 0.7
+_SADDLE = 0.8
 """Two peaks are two objects if the pass between them is below this share of the lower."""
 _SEEDED_SADDLE = 0.45
 """The same where nuclei have told how many cells there are."""
-_LEAST_PEAK = 0.45
-_LEAST_VOLUME = 0.03
+_LEAST_PEAK = 0.58
+_LEAST_VOLUME = 0.08
 """Of a typical object's."""
 
 
@@ -48,7 +48,8 @@ def find_objects(prediction: Prediction, model: Model) -> tuple[Array, Floats, F
         return labels, volumes, np.ones_like(volumes)
     basins, peaks = _flood(_heights(prediction), _SADDLE)
     volumes = np.bincount(basins[prediction.mask > 0.5], minlength=len(peaks))
-    typical = np.pi / 6 * (model.object_size or 10) ** 3
+    size = model.object_size or 10
+    typical = np.pi / 6 * size**2 * min(size, *basins.shape)  # a thin stack holds only slabs
     real = (peaks > _LEAST_PEAK * _TOP) & (volumes > _LEAST_VOLUME * typical)
     numbers = (np.cumsum(real) * real).astype(np.uint32)
     return numbers[basins], volumes[real].astype(float), peaks[real] / _TOP

@@ -49,7 +49,7 @@ def normalize(image: Floats) -> Floats:
         low = np.percentile(smooth, 2)
         weights = np.sqrt(salience[salient].astype(float))
         high = np.quantile(smooth[salient], 0.7, weights=weights, method="inverted_cdf")
-        if high > low:
+        if high - low > 3e-6 * abs(high):  # more than the rounding errors of a flat image
             return (image - low) / (high - low)
     return np.zeros_like(image)
 

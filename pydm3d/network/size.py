@@ -23,10 +23,10 @@ STEPS_PER_OCTAVE = 6
 _WINDOW = 72
 """The side of the part that is looked at, in the network's voxels."""
 _LARGEST_VIEW = 2**24
-_SMALLEST = 5.0
-"""The least diameter, in pixels of the image."""
 _DOUBTFUL = 0.65
 """The certainty of the specks that a model finds when it looks far too closely."""
+_CREDIBLE = 0.04
+"""Less evidence than this is none."""
 _CONVINCING = 0.45
 """Evidence that ends the search: five clear objects, or some tens of dim ones."""
 
@@ -37,6 +37,11 @@ class _Look:
 
     diameter: float
     evidence: float
+
+
+def smallest_diameter(voxel_size: VoxelSize) -> float:
+    """Return the diameter in µm below which objects cannot be told from grains of noise."""
+    return max(5 * min(voxel_size), 4.2 * float(np.cbrt(np.prod(voxel_size))))
 
 
 def _busiest(view: View) -> View:
@@ -57,6 +62,8 @@ def _look(channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diamet
     if not len(volumes):
         return _Look(diameter, 0.0)
     found = typical_diameter(volumes)
+    if found * step[0] < smallest_diameter(voxel_size):
+        return _Look(diameter, 0.0)
     alike = np.abs(np.log(np.cbrt(6 / np.pi * volumes) / found)) < 0.35
     # Many doubtful nuclei must outweigh a whole organoid that looks just like one nucleus.
     sure = max(np.average(certainty, weights=volumes) - _DOUBTFUL, 0.005)
@@ -94,7 +101,7 @@ def estimate_diameter(
     most objects that the network is sure of.
     """
     longest = float(np.max(np.multiply(channels[0].shape, voxel_size)))
-    lowest = _steps(_SMALLEST * min(voxel_size))
+    lowest = _steps(smallest_diameter(voxel_size))
     highest = max(lowest, _steps(longest))
     looks: dict[int, _Look] = {}
 
@@ -113,9 +120,9 @@ def estimate_diameter(
 
     first = _steps(guess or model.diameter)
     best = settle(first)
-    enough = _CONVINCING if guess is None and model.diameter_spread > 1 else 0
+    enough = _CONVINCING if guess is None and model.diameter_spread > 1 else _CREDIBLE
     for octaves in (1.4, -1.4, 2.8):
         if best.evidence <= enough:
             other = settle(first + round(octaves * STEPS_PER_OCTAVE))
             best = max(best, other, key=lambda look: look.evidence)
-    return best.diameter if best.evidence > 0 else None
+    return best.diameter if best.evidence > _CREDIBLE else None

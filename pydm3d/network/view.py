@@ -23,22 +23,15 @@ class View:
         return View(self.image[box], self.grid.cropped(box))
 
 
-def view_grid(
-    channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float | None
-) -> Grid:
-    """Return the grid on which a model looks at the (z, y, x) channels of a frame."""
-    source = Grid(channels[0].shape, voxel_size)
-    if model.normalization == "structure" and (box := unpadded(channels[0])):
-        source = source.cropped(box)
-    return source.rescaled(model.grid_size(voxel_size, diameter))
-
-
 def view_of(
     channels: Sequence[Array], voxel_size: VoxelSize, model: Model, diameter: float | None
 ) -> View:
     """Prepare the (z, y, x) channels of a frame whose objects are `diameter` µm across."""
-    grid = view_grid(channels, voxel_size, model, diameter)
-    images = [resample(pixels, Grid(pixels.shape, voxel_size), grid) for pixels in channels]
+    source = Grid(channels[0].shape, voxel_size)
+    if model.normalization == "structure" and (box := unpadded(channels[0])):
+        source, channels = source.cropped(box), [pixels[box] for pixels in channels]
+    grid = source.rescaled(model.grid_size(voxel_size, diameter))
+    images = [resample(pixels, source, grid) for pixels in channels]
     if model.normalization == "structure":
         images = [normalize(image) for image in images]
     return View(np.stack(images, axis=-1), grid)

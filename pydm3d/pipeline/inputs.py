@@ -9,7 +9,7 @@ import numpy as np
 from pydm3d.core.errors import InputError
 from pydm3d.core.movie import Movie
 from pydm3d.network.model import Model
-from pydm3d.network.size import estimate_diameter, rounded
+from pydm3d.network.size import estimate_diameter, rounded, smallest_diameter
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,11 @@ def movie_diameter(
         if len(estimates) == 3:
             break
     if not estimates:
-        return max(guess or model.diameter, 5 * min(voxel_size))
+        diameter = max(guess or model.diameter, 2 * smallest_diameter(voxel_size))
+        log.info(
+            "The size of the %s is not evident, so %.3g µm is assumed.", what.lower(), diameter
+        )
+        return diameter
     diameter = rounded(float(np.median(estimates)))
     log.info("%s are about %.3g µm across, as estimated from the image.", what, diameter)
     return diameter

@@ -61,7 +61,11 @@ def _from_results(
             f"{results.folder} has no corrected frames. Correct some with 'pydm3d fiji open', "
             "or name frames that are right as they are with --frames."
         )
-    indices = _indices(movie, channels) if channels else (movie.channel_index(results.run.parameters[kind]),)
+    indices = (
+        _indices(movie, channels)
+        if channels
+        else (movie.channel_index(results.run.parameters[kind]),)
+    )
     for frame in chosen:
         yield Lesson(movie, frame, indices, partial(_drawn, lineage, frame))
 

@@ -19,6 +19,7 @@ from pydm3d.core.parallel import cores, thread_map
 from pydm3d.core.progress import Progress, silent
 from pydm3d.io.labels import write_labels
 from pydm3d.io.tables import write_columns
+from pydm3d.io.tiff import opens_in_imagej
 from pydm3d.io.trackmate import write_trackmate
 from pydm3d.network.model import Kind
 from pydm3d.pipeline.checkpoints import Checkpoints, fingerprint
@@ -227,7 +228,8 @@ class Contents:
     def _backdrop(self) -> Path:
         """Return the TIFF for TrackMate to open: the image if ImageJ reads it, else the labels."""
         image = self.movie and self.movie.path
-        if image and image.is_file() and self.run.image and self.run.image.is_plain:
+        plain = self.run.image and self.run.image.is_plain
+        if image and image.is_file() and plain and opens_in_imagej(image):
             return image
         return self.folder / LABELS[self.run.kinds[0]]
 

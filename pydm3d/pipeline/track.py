@@ -15,6 +15,7 @@ from pydm3d.core.spots import Spots, branches
 from pydm3d.io.bmf import write_bmf
 from pydm3d.io.formats import Format, format_of, format_to_write
 from pydm3d.io.images import open_movie
+from pydm3d.io.tiff import opens_in_imagej
 from pydm3d.io.trackmate import to_spheres, write_spots, write_trackmate
 from pydm3d.pipeline.folder import changing
 from pydm3d.pipeline.meshes import LABEL_FORMATS, SPOT_FORMATS, load_meshes, load_spots
@@ -100,8 +101,8 @@ def _update(results: Results, tracked: Tracked, progress: Progress) -> None:
 def _backdrop(given: Path, results: Results | None, plain: bool) -> Path | None:
     """Return the TIFF for TrackMate to show. `plain` says that it needs no options to be read."""
     if format_of(given) is Format.TIFF:
-        if not plain:
-            log.warning("For TrackMate, save %s with the same axes and voxel size in it.", given)
+        if not (plain and opens_in_imagej(given)):
+            log.warning("For TrackMate, save %s from Fiji with its axes and voxel size.", given)
         return given
     if results:
         return results.labels_path()

@@ -50,12 +50,20 @@ def test_the_torch_backend_gives_the_same_result(tmp_path):
     script = (
         "import numpy as np; from pydm3d.network import backend, model, unet;"
         "assert not backend.ON_TENSORFLOW;"
-        "np.save('out', backend.inference(unet.build(model.load_model('nuclei')))(np.load('in.npy')))"
+        "run = backend.inference(unet.build(model.load_model('nuclei')));"
+        "np.save('out', run(np.load('in.npy')))"
     )
     environment = os.environ | {"KERAS_BACKEND": "torch"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
     ours = inference(build(load_model("nuclei")))(BATCH)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), ours, atol=1e-3)
+
+
+def test_a_model_of_format_1_still_predicts_the_same(golden):
+    model = load_model(golden.with_name("model_format_1.npz"))
+    assert (model.kind, model.channels, model.object_size) == ("nuclei", ("H2B",), 13)
+    heads = inference(build(model))(BATCH)[0, 3, 9, 14]
+    np.testing.assert_allclose(heads, model.provenance["heads at 3, 9, 14"], atol=1e-5)
 
 
 def test_files_that_are_no_models_are_refused(tmp_path):

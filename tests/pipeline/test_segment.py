@@ -53,6 +53,23 @@ def test_writes_every_file_and_tracks_the_cells(cli, tmp_path):
     assert record["format"] == 1 and record["parameters"]["membranes"] == 2
 
 
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ({"imagej": True}, "movie.tif"),
+        ({"imagej": True, "compression": "lzma"}, "nuclei_labels.tif"),
+        ({"ome": True}, "nuclei_labels.tif"),
+    ],
+)
+def test_trackmate_is_shown_an_image_that_imagej_opens(tmp_path, options, shown):
+    sizes = {f"PhysicalSize{axis}": 1 for axis in "XYZ"} | {"spacing": 1, "unit": "um"}
+    pixels = np.pad(np.ones((2, 6, 6, 6), np.uint16), [(0, 0), *[(2, 2)] * 3])
+    image, metadata = tmp_path / "movie.tif", {"axes": "TZYX", **sizes}
+    tifffile.imwrite(image, pixels, resolution=(1, 1), metadata=metadata, **options)
+    results = segment(image, tmp_path / "out", start="labels")
+    assert f'filename="{shown}"' in results.tracks_path.read_text(encoding="utf-8")
+
+
 def test_membranes_alone(movie, tmp_path):
     results = segment(movie, tmp_path / "out", membranes=1, start="labels")
     assert results.kinds == ("membranes",) and not (results.folder / "nuclei.bmf").exists()
