@@ -60,7 +60,7 @@ RUN_SCRIPT = """
 import sys
 from ij import IJ, Macro
 from java.lang import RuntimeException, Thread
-sys.path.append(library)
+sys.path.insert(0, library)
 Thread.currentThread().setName("Run$_test")  # ImageJ gives options only to threads so named.
 Macro.setOptions(options)
 IJ.redirectErrorMessages(True)

@@ -19,14 +19,14 @@ def main() -> None:
     os.dup2(2, 1)  # What Java prints must not get into the channel.
     installation, headless, options = pickle.load(incoming)
 
-    import jpype
     import scyjava.config
 
     def serve() -> None:
         from pydm3d.fiji.java.desktop import Desktop
 
-        Channel(incoming, outgoing, Desktop()).closed.wait()
-        jpype.JClass("java.lang.System").exit(0)
+        desktop = Desktop()
+        Channel(incoming, outgoing, desktop).closed.wait()
+        desktop.halt()
 
     serving = threading.Thread(target=serve)
     scyjava.config.set_java_constraints(fetch="auto")

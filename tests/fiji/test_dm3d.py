@@ -82,6 +82,12 @@ def test_untouched_meshes_come_back_bit_for_bit(fiji):
     assert volume(pulled.at(0)[7]) != pytest.approx(volume(pushed.at(0)[7]), rel=1e-3)
 
 
+def test_what_cannot_fit_in_the_heap_is_refused_at_once(fiji):
+    window = fiji.show(np.broadcast_to(np.uint8(0), (400, 1024, 1024)), voxel_size=(1, 1, 1))
+    with pytest.raises(InputError, match="--memory"):
+        fiji.push(Lineage(window.movie.geometry, ()))
+
+
 def test_the_loop_of_segment_correct_and_retrain(fiji, organoid, tmp_path, cli):
     results = segment(organoid, tmp_path / "out", nuclei=1)
     before = {track.name: track.meshes for track in read_raw(results.meshes_path())}

@@ -124,6 +124,14 @@ class Desktop:
         self._exit_hook = JClass("java.lang.Thread")(JClass("java.lang.Runnable") @ hook)
         runtime.addShutdownHook(self._exit_hook)
 
+    def halt(self) -> None:
+        """Do the pull at exit, and end the process. Fiji's own shutdown can hang on its windows."""
+        try:
+            if self._exit_hook is not None:
+                self._exit_hook.run()
+        finally:
+            JClass("java.lang.Runtime").getRuntime().halt(0)
+
     def open_panel(self, title: str, editable: bool, ask: Callable[[Request, int], None]) -> None:
         """Open the window with the review list."""
 
