@@ -18,7 +18,7 @@ PATCH = 48
 
 
 @kernel
-def _mirrored(position: float, size: int) -> tuple[int, int, float]:
+def _mirrored(position: float, size: int) -> tuple[int, int, np.float32]:
     """Return the two voxels around a position, mirrored into the volume, and its fraction."""
     last = size - 1
     position = abs(position)
@@ -91,7 +91,8 @@ def _restyle(image: Floats, strength: float, rng: np.random.Generator) -> Floats
     if sometimes(0.3):
         image = image * np.exp(ramp(0.35))
     if sometimes(0.3):
-        coarse = grid.rescaled((rng.uniform(1, 3.5), *[rng.uniform(1, 1.6)] * 2))
+        slices, pixel = rng.uniform(1, 3.5), rng.uniform(1, 1.6)
+        coarse = grid.rescaled((slices, pixel, pixel))
         noise = resample(rng.standard_normal(coarse.shape, np.float32), coarse, grid)
         image = image + rng.uniform(0, 0.22) * noise * np.sqrt(np.abs(image) + rng.uniform(0.05, 1))
     if sometimes(0.25):  # denoised, or out of focus

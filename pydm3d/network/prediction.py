@@ -91,7 +91,8 @@ def predict_view(view: View, model: Model, *, tile: int | None = None) -> Predic
     """Predict border, mask and distance. `tile` overrides the longest side of a tile."""
     occupied = _occupied(view, model)
     if (box := occupied_box(occupied, 0)) is None:
-        return Prediction(*np.zeros((3, 1, 1, 1), np.float32), view.grid.cropped((slice(1),) * 3))
+        nothing = np.zeros((1, 1, 1), np.float32)
+        return Prediction(nothing, nothing, nothing, view.grid.cropped((slice(1),) * 3))
     halves = tuple(slice(max(s.start - _MARGIN, 0), s.stop + _MARGIN) for s in box)
     occupied = occupied[halves]
     view = view.cropped(tuple(slice(2 * s.start, 2 * s.stop) for s in halves))
@@ -107,4 +108,4 @@ def predict_view(view: View, model: Model, *, tile: int | None = None) -> Predic
             raw = np.moveaxis(_run_tile(view.image[seen], model)[_within(kept, seen)], -1, 0)
             expit(raw[:2], out=heads[:2, *kept])
             np.maximum(raw[2], 0, out=heads[2, *kept])
-    return Prediction(*heads, view.grid)
+    return Prediction(heads[0], heads[1], heads[2], view.grid)

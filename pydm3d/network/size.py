@@ -106,7 +106,7 @@ def estimate_diameter(
     looks: dict[int, _Look] = {}
 
     def settle(steps: int) -> _Look:
-        visited = []
+        visited: list[int] = []
         while (steps := min(max(steps, lowest), highest)) not in visited and len(visited) < 5:
             visited.append(steps)
             if steps not in looks:

@@ -48,7 +48,7 @@ def _read(labels: Movie, frame: int, _: Geometry) -> tuple[Array, Geometry]:
 
 
 def _indices(movie: Movie, channels: Sequence[Channel]) -> tuple[int, ...]:
-    return tuple(map(movie.channel_index, channels or [None]))
+    return tuple(map(movie.channel_index, channels)) or (movie.channel_index(None),)
 
 
 def _from_results(

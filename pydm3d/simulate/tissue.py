@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from pydm3d.core.arrays import Floats
 
+Form = Literal["ball", "cyst", "sheet"]
 SHORTEST_CYCLE = 20
 """Frames from a cell's birth until it can divide."""
 
@@ -42,7 +43,7 @@ class Tissue:
         Of the whole organoid, in degrees a frame.
     """
 
-    form: Literal["ball", "cyst", "sheet"] = "ball"
+    form: Form = "ball"
     diameter: float = 8.0
     spacing: float = 1.25
     height: float = 1.2
@@ -83,7 +84,7 @@ def _unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def _confine(centres: Floats, radii: Floats, levels: Floats, form: str) -> Floats:
+def _confine(centres: Floats, radii: Floats, levels: Floats, form: Form) -> Floats:
     """Return the pull on each cell toward the tissue's form."""
     if form == "cyst":
         shell = np.sqrt((radii**2).sum() / 3.7)
@@ -115,7 +116,7 @@ def _settle(cells: list[Cell], tissue: Tissue, steps: int) -> list[Cell]:
     ]
 
 
-def _upright(cell: Cell, form: str) -> Cell:
+def _upright(cell: Cell, form: Form) -> Cell:
     """Turn a cell of a cyst with the wall that it has moved along."""
     if form != "cyst":
         return cell

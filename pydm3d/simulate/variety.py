@@ -1,11 +1,13 @@
 """Random specimens and microscopes, far more varied than any one laboratory's."""
 
+from typing import get_args
+
 import numpy as np
 
 from pydm3d.simulate.microscope import Microscope
 from pydm3d.simulate.organoid import Organoid
 from pydm3d.simulate.staining import Stain
-from pydm3d.simulate.tissue import Tissue
+from pydm3d.simulate.tissue import Form, Tissue
 
 
 def random_organoid(seed: int) -> Organoid:
@@ -18,7 +20,7 @@ def random_organoid(seed: int) -> Organoid:
     def sometimes(chance: float, value: float) -> float:
         return value if rng.random() < chance else 0.0
 
-    form = ("ball", "cyst", "sheet")[rng.choice(3, p=[0.45, 0.43, 0.12])]
+    form: Form = get_args(Form)[rng.choice(3, p=[0.45, 0.43, 0.12])]
     spacing = between(0.78, 1.3) if rng.random() < 0.75 else between(1.3, 2.3)
     flat = form == "sheet" or rng.random() < 0.2
     tissue = Tissue(

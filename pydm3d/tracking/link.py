@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from pydm3d.tracking.assignment import assign
 from pydm3d.tracking.boxes import link_boxes
 from pydm3d.tracking.costs import Scene
 from pydm3d.tracking.motion import register
+from pydm3d.tracking.refit import make_room
 from pydm3d.tracking.repair import Edit, Mending, Repair, mend
 from pydm3d.tracking.solids import Frames, Solids, describe
 
@@ -50,15 +53,17 @@ class Tracked:
     edits: list[tuple[Edit, list[Spot]]]
 
 
+def _load(frames: Frames, source: Source) -> Mesh:
+    return source if isinstance(source, Mesh) else frames[source[0]][source[1]]
+
+
 def _lineage(
     frames: Frames,
     geometry: Geometry,
     spots: Mapping[Spot, Source],
     mothers: Mapping[int, int | None],
 ) -> Lineage:
-    def load(source: Source) -> Mesh:
-        return source if isinstance(source, Mesh) else frames[source[0]][source[1]]
-
+    load = partial(_load, frames)
     cells: dict[int, dict[int, Source]] = defaultdict(dict)
     for cell, frame in sorted(spots):
         cells[cell][frame] = spots[cell, frame]
@@ -161,6 +166,12 @@ def follow(tracked: Tracked, companions: Frames) -> Lineage:
             meshes.pop(spots[0], None)
         if edit.kind != "joined" or made:
             used.update(edit.sources)
+    for cell, frame in (spots[0] for edit, spots in tracked.edits if edit.kind == "recovered"):
+        if (cell, frame) in meshes:  # Its neighbours may have grown into its place.
+            there = (c for c in tracked.lineage.at(frame) if (c, frame) in meshes)
+            present = {c: _load(companions, meshes[c, frame]) for c in there}
+            with suppress(InputError):
+                meshes.update(((c, frame), mesh) for c, mesh in make_room(cell, present).items())
     strays = [(t, n) for t in sorted(companions) for n in companions[t] if (t, n) not in used]
     for cell, stray in enumerate(strays, max(tracked.lineage.cells, default=0) + 1):
         meshes[cell, stray[0]] = stray

@@ -7,6 +7,7 @@ from colonies import GRID, MIDDLE, colony
 
 from pydm3d.mesh.editing import merge, move, split
 from pydm3d.mesh.measures import centroid, is_sound, volume
+from pydm3d.mesh.rasterize import rasterize
 from pydm3d.mesh.shapes import sphere
 from pydm3d.tracking.link import follow, link_meshes
 
@@ -91,6 +92,18 @@ def test_membranes_follow_their_nuclei_through_every_repair(fault):
     assert membranes.cells[21].meshes[2] is drawn
     for cell, nucleus in tracked.lineage.at(4).items():
         assert centroid(membranes.at(4)[cell]) == pytest.approx(centroid(nucleus), abs=0.8)
+
+
+def test_a_neighbour_gives_back_the_place_of_a_recovered_membrane():
+    places = {n: MIDDLE + (12 * n - 24, 3 * (n % 2), n * n - 4) for n in range(5)}
+    nuclei = {t: {n: sphere(at, 3) for n, at in places.items()} for t in range(5)}
+    cells = {t: {n: sphere(at, 5.5) for n, at in places.items()} for t in range(5)}
+    del nuclei[2][1], cells[2][1]
+    cells[2][0] = sphere(places[0] + (3, 0, 0), 8)
+    found = follow(link_meshes(nuclei, GRID), cells).at(2)
+    assert len(found) == 5
+    apart = sum(np.count_nonzero(rasterize({1: mesh}, GRID)) for mesh in found.values())
+    assert apart == pytest.approx(np.count_nonzero(rasterize(found, GRID)), rel=0.002)
 
 
 def test_frames_that_have_little_in_common_are_not_repaired():
