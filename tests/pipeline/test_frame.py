@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pydm3d import InputError, Movie
+from pydm3d import InputError, Movie, evaluate, load_meshes
 from pydm3d.analysis.scores import score_frame
 from pydm3d.io.images import open_movie, write_movie
 from pydm3d.mesh.measures import is_sound
@@ -48,6 +48,14 @@ def test_cells_hold_their_nuclei_and_keep_out_of_the_lumen_and_each_other(cyst):
     assert bodies[tuple(n // 2 for n in bodies.shape)] == 0
     filled = sum(voxelize(fit.mesh, cyst.geometry)[1].sum() for fit in cells.membranes.values())
     assert filled < 1.002 * np.count_nonzero(bodies)
+
+
+def test_the_main_job_on_a_real_organoid(shared, cli, tmp_path):
+    data = shared / "data" / "lstree_budding"
+    assert cli("segment", data / "image.tif", "--nuclei", 1, "-o", tmp_path / "out").status == 0
+    assert evaluate(data / "nuclei_labels.tif", tmp_path / "out").f1[0.5] >= 0.9
+    tracks = load_meshes(tmp_path / "out").tracks
+    assert all(is_sound(mesh) for track in tracks for mesh in track.meshes.values())
 
 
 def test_membranes_alone(cyst):

@@ -95,11 +95,11 @@ def test_membranes_follow_their_nuclei_through_every_repair(fault):
 
 
 def test_a_neighbour_gives_back_the_place_of_a_recovered_membrane():
-    places = {n: MIDDLE + (12 * n - 24, 3 * (n % 2), n * n - 4) for n in range(5)}
+    places = {n: np.add(MIDDLE, (12 * n - 24, 3 * (n % 2), n * n - 4)) for n in range(5)}
     nuclei = {t: {n: sphere(at, 3) for n, at in places.items()} for t in range(5)}
     cells = {t: {n: sphere(at, 5.5) for n, at in places.items()} for t in range(5)}
     del nuclei[2][1], cells[2][1]
-    cells[2][0] = sphere(places[0] + (3, 0, 0), 8)
+    cells[2][0] = sphere(np.add(places[0], (3, 0, 0)), 8)
     found = follow(link_meshes(nuclei, GRID), cells).at(2)
     assert len(found) == 5
     apart = sum(np.count_nonzero(rasterize({1: mesh}, GRID)) for mesh in found.values())
