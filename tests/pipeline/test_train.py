@@ -6,6 +6,7 @@ from pydm3d.io.packed import write_training_folders
 from pydm3d.network import training
 from pydm3d.network.model import load_model
 from pydm3d.network.plan import TrainingPlan
+from pydm3d.pipeline.evaluate import evaluate
 from pydm3d.pipeline.lessons import gather_lessons
 from pydm3d.pipeline.segment import segment
 from pydm3d.pipeline.simulate import write_simulation
@@ -48,7 +49,7 @@ def test_fine_tuning_learns_an_inverted_stain_from_a_second_channel(data, tmp_pa
     frames = (np.stack([400 - movie.read(t, 0), movie.read(t, 1)]) for t in range(3))
     image, model = tmp_path / "dark.tif", tmp_path / "model"
     write_movie(image, frames, movie.geometry, n_frames=3, dtype=np.uint16, channels=("a", "b"))
-    options = ("--channel", "a", "--channel", 2, "--steps", 60, "--hold-out", 1)
+    options = ("--channel", "a", "--channel", 2, "--steps", 80, "--hold-out", 1)
     outcome = cli("train", image, data / "nuclei.bmf", "-o", model, *options)
     assert outcome.status == 0 and "held out" in outcome.out
     trained = load_model(model)
@@ -56,8 +57,11 @@ def test_fine_tuning_learns_an_inverted_stain_from_a_second_channel(data, tmp_pa
     (*_, first), *_, (*_, last) = trained.provenance["history"]
     assert last < 0.8 * first
     assert (tmp_path / "model.loss.png").read_bytes().startswith(b"\x89PNG")
-    found = segment(image, tmp_path / "out", nuclei="a", model=model).lineage()
-    assert len(found.at(1)) == 6
+    before, after = (
+        evaluate(data / "nuclei.bmf", segment(image, tmp_path / name, nuclei=1, model=m).folder)
+        for name, m in (("before", None), ("after", model))
+    )
+    assert after.f1[0.5] > 0.75 and after.errors[0.5] < before.errors[0.5] / 2
     other = cli(
         "segment", data / "image.tif", "-o", tmp_path / "b", "--nuclei", 1, "--model", model
     )
