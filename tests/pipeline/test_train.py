@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from pydm3d.io.images import open_movie, write_movie
+from pydm3d import Lineage, Track, read_bmf, write_bmf
+from pydm3d.io.images import open_movie
 from pydm3d.io.packed import write_training_folders
+from pydm3d.mesh.measures import centroid
 from pydm3d.network import training
 from pydm3d.network.model import load_model
 from pydm3d.network.plan import TrainingPlan
@@ -44,28 +46,29 @@ def test_a_result_folder_teaches_exactly_its_corrected_frames(data, tmp_path, cl
     assert (lesson.frame, lesson.channels) == (2, (0,))
 
 
-def test_fine_tuning_learns_an_inverted_stain_from_a_second_channel(data, tmp_path, cli):
-    movie = open_movie(data / "image.tif")
-    frames = (np.stack([400 - movie.read(t, 0), movie.read(t, 1)]) for t in range(3))
-    image, model = tmp_path / "dark.tif", tmp_path / "model"
-    write_movie(image, frames, movie.geometry, n_frames=3, dtype=np.uint16, channels=("a", "b"))
-    options = ("--channel", "a", "--channel", 2, "--steps", 80, "--hold-out", 1)
-    outcome = cli("train", image, data / "nuclei.bmf", "-o", model, *options)
-    assert outcome.status == 0 and "held out" in outcome.out
+def test_fine_tuning_on_two_channels_learns_to_draw_tighter_outlines(data, tmp_path, cli):
+    image, truth, model = data / "image.tif", tmp_path / "tight.bmf", tmp_path / "model"
+    lineage = read_bmf(data / "nuclei.bmf")
+
+    def tight(mesh):
+        return mesh.with_vertices(0.8 * mesh.vertices + 0.2 * centroid(mesh))
+
+    tracks = (Track(t.cell, {f: tight(m) for f, m in t.meshes.items()}) for t in lineage.tracks)
+    write_bmf(truth, Lineage(lineage.geometry, tuple(tracks)))
+    options = ("--channel", "nuclei", "--channel", 2, "--steps", 45, "--hold-out", 1)
+    outcome = cli("train", image, truth, "-o", model, *options)
+    assert outcome.status == 0 and "On the frames held out" in outcome.out
     trained = load_model(model)
-    assert trained.channels == ("a", "b") and trained.diameter == pytest.approx(8, rel=0.15)
-    (*_, first), *_, (*_, last) = trained.provenance["history"]
-    assert last < 0.8 * first
+    assert trained.channels == ("nuclei", "membranes")
+    assert trained.diameter == pytest.approx(0.8 * 8, rel=0.15)
     assert (tmp_path / "model.loss.png").read_bytes().startswith(b"\x89PNG")
     before, after = (
-        evaluate(data / "nuclei.bmf", segment(image, tmp_path / name, nuclei=1, model=m).folder)
-        for name, m in (("before", None), ("after", model))
+        evaluate(truth, segment(image, tmp_path / name, nuclei=1, model=used).folder)
+        for name, used in (("before", None), ("after", model))
     )
-    assert after.f1[0.5] > 0.75 and after.errors[0.5] < before.errors[0.5] / 2
-    other = cli(
-        "segment", data / "image.tif", "-o", tmp_path / "b", "--nuclei", 1, "--model", model
-    )
-    assert other.status == 1 and "reads the channels a, b" in other.err
+    assert before.mean_jaccard < 0.6 and after.mean_jaccard > 0.75
+    other = cli("segment", data / "nuclei_labels.tif", "-o", tmp_path / "b", "--model", model)
+    assert other.status == 1 and "reads the channels nuclei, membranes" in other.err
 
 
 def test_an_interrupted_training_resumes(data, tmp_path, monkeypatch, caplog):
