@@ -49,12 +49,19 @@ def _runner(model: Model) -> Callable[[Floats], Floats]:
     return inference(build(model))
 
 
+def _above_noise(image: Floats) -> Array:
+    """Where tissue fills the image, its spread is not noise; the grain between neighbours is."""
+    _, detail, spread = structure(image)
+    bends = np.diff(image[::3, ::3], 2)
+    grain = 0.6 * float(np.median(np.abs(bends))) if bends.size else 0.0
+    return detail > min(4.5 * spread, grain, _FAINTEST)
+
+
 def _occupied(view: View, model: Model) -> Array:
     """Return where there may be objects, at half resolution."""
     if model.normalization != "structure":
         return np.ones([(n + 1) // 2 for n in view.grid.shape], bool)
-    found = (structure(channel) for channel in np.moveaxis(view.image, -1, 0))
-    return np.any([detail > min(4.5 * noise, _FAINTEST) for _, detail, noise in found], axis=0)
+    return np.any([_above_noise(channel) for channel in np.moveaxis(view.image, -1, 0)], axis=0)
 
 
 def _spans(size: int, tile: int, halo: int, multiple: int) -> Iterator[tuple[slice, slice]]:

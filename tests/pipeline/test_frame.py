@@ -84,6 +84,14 @@ def test_offset_gain_and_bit_depth_do_not_matter(cyst, change):
     assert score_frame(clean, changed, CYST.voxel_size).mean_jaccard > 0.98
 
 
+def test_a_bright_speck_does_not_make_dim_tissue_pass_for_empty_space():
+    simulation = simulate(Organoid(80, 1, (0.7, 0.7, 0.7), (44, 48, 48), seed=5))
+    pixels = simulation.movie.read(0, 1).astype(np.float32)
+    pixels[:9, :9, :9] += 30 * np.ptp(pixels)
+    view = view_of([pixels], simulation.geometry.voxel_size, load_model("membranes"), 12)
+    assert predict_view(view, load_model("membranes")).grid == view.grid
+
+
 def test_padding_changes_nothing(cyst):
     pixels, padding = cyst.movie.read(0, 0), [(3, 0), (11, 6), (5, 40)]
     clean, padded = (find(p, CYST.voxel_size)[0] for p in (pixels, np.pad(pixels, padding)))
