@@ -103,12 +103,11 @@ def _simulated(model: Model, seed: int, weight: float) -> Example:
     return make_example(view, labels, label_grid, weight=weight)
 
 
-def examples_for(model: Model, data: Path, simulations: int, seed: int) -> list[Example]:
+def examples_for(model: Model, data: Path, simulations: int) -> list[Example]:
     """Return the real and the simulated examples; their weights add up to 1."""
     real = list(_real(model, data))
     weight = (1 - sum(example.weight for example in real)) / simulations
-    first = FIRST_SEED * (1 + seed)
-    return real + [_simulated(model, first + i, weight) for i in range(simulations)]
+    return real + [_simulated(model, FIRST_SEED + i, weight) for i in range(simulations)]
 
 
 def untrained(kind: Kind) -> Model:
@@ -123,12 +122,9 @@ def main(
     output: Annotated[Path, typer.Option("-o")],
     steps: int = 12_000,
     simulations: int = 900,
-    start: Path | None = None,
-    seed: int = 0,
-    learning_rate: float = 5e-3,
     bfloat16: bool = False,
 ) -> None:
-    """Train from scratch or from the weights of `start`, and store the weights as float16."""
+    """Train from scratch, and store the weights as float16."""
     from pydm3d.network.backend import keras
     from pydm3d.network.training import fit
 
@@ -136,20 +132,16 @@ def main(
     if bfloat16:
         keras.config.set_dtype_policy("mixed_bfloat16")
     checkpoint = output.with_name(output.name + ".checkpoint")
-    model = load_model(start) if start else untrained(kind)
-    earlier = model.provenance
-    model = load_model(checkpoint) if checkpoint.exists() else model
+    model = load_model(checkpoint) if checkpoint.exists() else untrained(kind)
     model = fit(
         model,
-        examples_for(model, data, simulations, seed),
-        TrainingPlan(
-            steps=steps, learning_rate=learning_rate, batch_size=3, augmentation=1.0, seed=seed
-        ),
+        examples_for(model, data, simulations),
+        TrainingPlan(steps=steps, learning_rate=5e-3, batch_size=3, augmentation=1.0),
         checkpoint=lambda unfinished: save_model(checkpoint, unfinished),
     )
     weights = {name: values.astype(np.float16) for name, values in model.weights.items()}
     provenance = {"recipe": "recipes/train_bundled.py", "steps": steps, "simulations": simulations}
-    save_model(output, replace(model, weights=weights, provenance=provenance | {"after": earlier}))
+    save_model(output, replace(model, weights=weights, provenance=provenance))
 
 
 if __name__ == "__main__":
