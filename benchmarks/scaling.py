@@ -84,11 +84,12 @@ def run(bench: Bench, spec: Organoid = PAPER, frames: int = 10) -> Iterator[Figu
     """Measure movies like `spec` of `frames` frames and of ten times as many."""
     image = _save(spec, bench.folder / "movie.tif")
     setting = f"{spec.n_cells} cells in {open_movie(image).geometry}, two channels"
-    single, short = _cost(image, frames, cores=1), _cost(image, frames)
-    note = f"{frames} frames in {single.wall:.1f} s and {short.wall:.1f} s; {setting}"
-    yield Figure("Second core", f"{single.wall / short.wall:.2f}x", "at least 1.7x", note)
-
-    long = _cost(image, 10 * frames)
+    short, long = _cost(image, frames), _cost(image, 10 * frames)
+    for count, both in ((frames, short), (10 * frames, long)):
+        single = _cost(image, count, cores=1)
+        note = f"{single.wall:.1f} s and {both.wall:.1f} s; {setting}"
+        gain = f"{single.wall / both.wall:.2f}x"
+        yield Figure(f"Second core, {count} frames", gain, "at least 1.7x", note)
     yield Figure(
         f"Peak memory at {frames} and {10 * frames} frames",
         f"{short.peak / 1e9:.2f} and {long.peak / 1e9:.2f} GB",

@@ -3,11 +3,14 @@
 import logging
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from pydm3d.core.errors import InputError
 from pydm3d.core.movie import Movie
+from pydm3d.core.parallel import thread_map
 from pydm3d.network.model import Model
 from pydm3d.network.size import estimate_diameter, rounded, smallest_diameter
 
@@ -43,7 +46,8 @@ def movie_diameter(
 ) -> float | None:
     """Return the diameter in µm that all frames are resampled for, and log it.
 
-    That is `given`, or else an estimate from the middle, first and last frames that show objects.
+    That is `given`, or else an estimate from three frames: the middle, first and last, or others
+    if the middle is empty.
     It is None for a model with a fixed voxel size.
     """
     what = "Nuclei" if model.kind == "nuclei" else "Cells"
@@ -58,20 +62,20 @@ def movie_diameter(
     if model.object_size is None:
         return None
     places = [0.5, 0, 1, *np.linspace(0, 1, _MOST_FRAMES_TRIED)]
-    estimates: list[float] = []
-    for frame in dict.fromkeys(frames[round(place * (len(frames) - 1))] for place in places):
+    tried = iter(dict.fromkeys(frames[round(place * (len(frames) - 1))] for place in places))
+
+    def estimate(near: float | None, frame: int) -> float | None:
         pixels = [movie.read(frame, channel) for channel in channels]
-        near = estimates[0] if estimates else guess
-        if estimate := estimate_diameter(pixels, voxel_size, model, guess=near):
-            estimates.append(estimate)
-        if len(estimates) == 3:
-            break
-    if not estimates:
+        return estimate_diameter(pixels, voxel_size, model, guess=near)
+
+    first = next(filter(None, map(partial(estimate, guess), tried)), None)
+    if first is None:
         diameter = max(guess or model.diameter, 2 * smallest_diameter(voxel_size))
         log.info(
             "The size of the %s is not evident, so %.3g µm is assumed.", what.lower(), diameter
         )
         return diameter
-    diameter = rounded(float(np.median(estimates)))
+    others = filter(None, thread_map(partial(estimate, first), islice(tried, 2)))
+    diameter = rounded(float(np.median([first, *others])))
     log.info("%s are about %.3g µm across, as estimated from the image.", what, diameter)
     return diameter
