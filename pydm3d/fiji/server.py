@@ -17,7 +17,7 @@ from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.files import PathLike
 from pydm3d.core.geometry import Geometry
-from pydm3d.core.movie import Movie
+from pydm3d.core.movie import Movie, finite
 from pydm3d.fiji.protocol import encode_outputs, read_frames
 
 log = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def network_predictor(
         raise InputError("DM3D sends no voxel size, so --diameter needs --voxel-size too.")
 
     def predict(frames: Iterator[Array]) -> Iterator[Array]:
-        frames = (np.nan_to_num(frame, copy=False, posinf=0, neginf=0) for frame in frames)
+        frames = map(finite, frames)
         if (first := next(frames, None)) is None:
             return
         main = Movie.from_array(first[np.newaxis], (1, 1, 1)).channel_index(channel)

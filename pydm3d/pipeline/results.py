@@ -92,11 +92,6 @@ class Results:
         return self.folder / outputs.CELLS
 
     @property
-    def review_path(self) -> Path:
-        """The table of likely errors."""
-        return self.folder / outputs.REVIEW
-
-    @property
     def report_path(self) -> Path:
         """The report page."""
         return self.folder / outputs.REPORT
