@@ -27,6 +27,7 @@ _SUSPECT = 2.5  # times as far from an ellipsoid as the movie's usual mesh
 _MOST_LOBES = 4
 _VOXELS = 400
 _SHORT_RUN = 8  # frames
+_IN_LINE = 0.7  # the cosine of the angle between lobes and the cells that they become
 _WITNESS_VOLUME = 1.5  # the most that a lobe's cell may have when seen alone, over the lobe's
 
 
@@ -105,21 +106,39 @@ def _with_lobes(scene: Scene, known: Ints, lobes: Mapping[int, _Lobes]) -> tuple
     return scene, assign(scene, np.where(known < 0, known, firsts[known.clip(0)])[hosts]), hosts
 
 
-def _witnessed(solids: Solids, parents: Ints, whole: Array) -> Array:
+def _in_line(lobes: Floats, witnesses: Floats, hosts: Ints) -> Array:
+    """Return whether each lobe lies to the others of its host as its witness does to theirs."""
+    counts = np.bincount(hosts)[hosts, None]
+    here, there = (
+        points - np.transpose([np.bincount(hosts, axis)[hosts] for axis in points.T]) / counts
+        for points in (lobes, witnesses)
+    )
+    return (here * there).sum(axis=1) > _IN_LINE * np.sqrt(squared(here) * squared(there))
+
+
+def _witnessed(scene: Scene, parents: Ints, hosts: Ints) -> Array:
     """Return (N,) whether each object is whole, or a lobe whose cell is seen alone.
 
     Its track needs a whole mesh of about its size both before and after a run of lobes, or on one
     side of a short run. A long run that only ends in two cells may be a bent nucleus that divides.
+    So may a short one whose lobes lie across the line of those cells, as chromosomes do.
     """
+    solids, whole = scene.solids, np.bincount(hosts)[hosts] == 1
     cells = branches(solids.frames, parents)[0]
-    order, sides = np.argsort(cells, kind="stable"), np.zeros(len(cells), np.int64)
-    for way in (order, order[::-1]):
+    order, witnesses = np.argsort(cells, kind="stable"), np.full((2, len(cells)), -1)
+    for side, way in zip(witnesses, (order, order[::-1]), strict=True):
         witness = way[np.maximum.accumulate(np.where(whole[way], np.arange(len(way)), 0))]
         alike = solids.volumes[witness] < _WITNESS_VOLUME * solids.volumes[way]
-        sides[way] += whole[witness] & (cells[witness] == cells[way]) & alike
+        side[way] = np.where(whole[witness] & (cells[witness] == cells[way]) & alike, witness, -1)
     runs = np.cumsum((np.diff(cells[order], prepend=0) > 0) | np.diff(whole[order], prepend=False))
-    sides[order] += np.bincount(runs)[runs] <= _SHORT_RUN
-    return sides > 1
+    before, after = witnesses >= 0
+    short = np.empty(len(cells), bool)
+    short[order] = np.bincount(runs)[runs] <= _SHORT_RUN
+    parting = after.copy()
+    sisters = after & (np.bincount(hosts, after & ~before)[hosts] > 1)
+    later = scene.points[witnesses[1, sisters]]
+    parting[sisters] = _in_line(scene.points[sisters], later, hosts[sisters])
+    return before & after | short & (before | parting)
 
 
 def untangle(
@@ -135,7 +154,7 @@ def untangle(
     lobes = _find_lobes(frames, solids, counts)
     if lobes:
         trial, parents, hosts = _with_lobes(scene, known, lobes)
-        seen = _witnessed(trial.solids, parents, ~np.isin(hosts, list(lobes)))
+        seen = _witnessed(trial, parents, hosts)
         counts = np.bincount(hosts[seen], minlength=len(counts))
         lobes = {i: parts for i, parts in lobes.items() if len(parts.shares) == counts[i]}
         counts[list(lobes)] = 1

@@ -169,3 +169,20 @@ def test_a_bent_nucleus_stays_whole_even_if_it_divides(when):
     tracked = link_meshes(frames, GRID)
     assert tracked.repairs == []
     assert len(tracked.lineage.divisions) == (when == range(10))
+
+
+@pytest.mark.parametrize(("lie", "divides"), [((1, 1, 0), 4), ((1, -1, 0), 6), ((0, 0, 1.4), 6)])
+def test_lobes_before_a_division_are_daughters_only_if_they_lie_along_it(lie, divides):
+    frames = colony(turn=0)
+    for frame, meshes in frames.items():
+        offset = 2.4 * np.array(lie if frame < 6 else (1.2, 1.2, 0))
+        lobes = [move(meshes[1], side * offset) for side in (-1, 1)]
+        if frame < 4:
+            meshes[1] = move(meshes[1], scale=2 ** (1 / 3))
+        elif frame < 6:
+            meshes[1] = merge(*lobes, gap=0.5)
+        else:
+            meshes[1], meshes[99] = lobes
+    tracked = link_meshes(frames, GRID)
+    assert {repair.frame for repair in tracked.repairs} == set(range(divides, 6))
+    assert [t.frames[0] for t in tracked.lineage.tracks if t.mother] == [divides] * 2
