@@ -21,6 +21,8 @@ _SEEDED_SADDLE = 0.45
 _LEAST_PEAK = 0.58
 _LEAST_VOLUME = 0.08
 """Of a typical object's."""
+_LEAST_CLARITY = 0.88
+"""An object's mean mask over that of the frame's clearest objects. Haze and debris have less."""
 
 
 def _heights(prediction: Prediction) -> Array:
@@ -49,10 +51,17 @@ def find_objects(prediction: Prediction, model: Model) -> tuple[Array, Floats, F
         volumes = np.bincount(labels.ravel())[1:].astype(float)
         return labels, volumes, np.ones_like(volumes)
     basins, peaks = _flood(_heights(prediction), _SADDLE)
-    volumes = np.bincount(basins[prediction.mask > 0.5], minlength=len(peaks))
+    inside = prediction.mask > 0.5
+    volumes, masses = (
+        np.bincount(basins[inside], weights, len(peaks))
+        for weights in (None, prediction.mask[inside])
+    )
     size = model.object_size or 10
     typical = np.pi / 6 * size**2 * min(size, *basins.shape)  # a thin stack holds only slabs
     real = (peaks > _LEAST_PEAK * _TOP) & (volumes > _LEAST_VOLUME * typical)
+    if real.any():
+        clarity = masses[real] / volumes[real]
+        real[real] = clarity > _LEAST_CLARITY * np.quantile(clarity, 0.9)
     numbers = (np.cumsum(real) * real).astype(np.uint32)
     return numbers[basins], volumes[real].astype(float), peaks[real] / _TOP
 

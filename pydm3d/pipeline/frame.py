@@ -21,7 +21,7 @@ from pydm3d.network.prediction import predict_view
 from pydm3d.network.view import View, view_of
 from pydm3d.pipeline.inputs import input_channels, movie_diameter
 from pydm3d.pipeline.meshes import is_mask
-from pydm3d.pipeline.walls import joined, parted
+from pydm3d.pipeline.walls import cells_on, corrected
 
 _CELL_OVER_NUCLEUS = 1.4
 
@@ -129,42 +129,62 @@ def _alive(fits: Mapping[int, Fit]) -> dict[int, Fit]:
     return {number: fit for number, fit in fits.items() if fit.status is not Status.COLLAPSED}
 
 
-def _fit(
-    labels: Array, occupancy: Floats | None, grid: Grid, image: Geometry, kind: Kind
+@dataclass(frozen=True, eq=False)
+class _Objects:
+    """(z, y, x) labels on a grid. With an `occupancy`, its 0.5 level is their surface."""
+
+    labels: Array
+    occupancy: Floats | None
+    grid: Grid
+
+    @property
+    def inside(self) -> Array:
+        return self.labels > 0 if self.occupancy is None else self.occupancy > 0.5
+
+    def fit(self, image: Geometry, kind: Kind) -> dict[int, Fit]:
+        inside_image = np.array([np.zeros(3), image.extent]) - image.spacing / 2
+        fits = fit_labels(
+            self.labels,
+            self.grid.voxel_size,
+            occupancy=self.occupancy,
+            origin=self.grid.origin[::-1],
+            exclusive=kind == "membranes",
+            bounds=inside_image,
+        )
+        return _alive(fits)
+
+
+def _drawn(fits: Mapping[int, Fit], grid: Grid, scale: float = 1.0) -> Array:
+    return drawn({number: fit.mesh for number, fit in fits.items()}, grid, scale)
+
+
+def _refitted(
+    fits: Mapping[int, Fit], nuclei: _Objects, labels: Array, image: Geometry
 ) -> dict[int, Fit]:
-    inside_image = np.array([np.zeros(3), image.extent]) - image.spacing / 2
-    fits = fit_labels(
-        labels,
-        grid.voxel_size,
-        occupancy=occupancy,
-        origin=grid.origin[::-1],
-        exclusive=kind == "membranes",
-        bounds=inside_image,
-    )
-    return _alive(fits)
+    """Return the fits of nuclei that have new labels. Only those that changed are made again."""
+    moved = (labels != nuclei.labels) & nuclei.inside
+    changed = np.union1d(labels[moved], nuclei.labels[moved])
+    kept = {number: fit for number, fit in fits.items() if number not in changed}
+    return kept | replace(nuclei, labels=labels * np.isin(labels, changed)).fit(image, "nuclei")
 
 
 def _cells_around(
-    nuclei: Mapping[int, Fit], view: View, model: Model, image: Geometry
+    fits: Mapping[int, Fit], nuclei: _Objects, view: View, model: Model, image: Geometry
 ) -> FrameCells:
     """Grow each nucleus into its cell, which holds all of it, once the walls have corrected it."""
-    meshes = {number: fit.mesh for number, fit in nuclei.items()}
-    walls = predict_view(
-        view.guided_by(drawn(meshes, view.grid, CORE)) if model.guided else view, model
-    )
-    meshes = parted(joined(meshes, walls), walls, model)
-    whole = drawn(meshes, walls.grid)
-    labels = np.where(whole > 0, whole, grow_cells(walls, drawn(meshes, walls.grid, CORE)))
-    cells = _fit(labels, np.maximum(walls.mask, whole > 0), walls.grid, image, "membranes")
-    ends = {number: fit.status for number, fit in nuclei.items()}
-    return FrameCells({n: Fit(m, ends.get(n, Status.CONVERGED)) for n, m in meshes.items()}, cells)
+    guided = view.guided_by(_drawn(fits, view.grid, CORE)) if model.guided else view
+    walls = predict_view(guided, model)
+    labels = corrected(nuclei.labels, nuclei.inside, cells_on(nuclei.grid, walls, model))
+    fits = _refitted(fits, nuclei, labels, image)
+    whole = _drawn(fits, walls.grid)
+    labels = np.where(whole > 0, whole, grow_cells(walls, _drawn(fits, walls.grid, CORE)))
+    cells = _Objects(labels, np.maximum(walls.mask, whole > 0), walls.grid)
+    return FrameCells(fits, cells.fit(image, "membranes"))
 
 
 def _paired(nuclei: Mapping[int, Fit], cells: Mapping[int, Fit], grid: Grid) -> dict[int, Fit]:
     """Give each cell the number of the nucleus that fills most of it, and the rest new numbers."""
-    inner, outer = (
-        drawn({number: fit.mesh for number, fit in fits.items()}, grid) for fits in (nuclei, cells)
-    )
+    inner, outer = _drawn(nuclei, grid), _drawn(cells, grid)
     both = (inner > 0) & (outer > 0)
     pairs, shared = np.unique(np.stack([inner[both], outer[both]]), axis=1, return_counts=True)
     numbers: dict[int, int] = {}
@@ -192,10 +212,11 @@ def segment_frame(movie: Movie, frame: int, settings: Settings) -> FrameCells:
     grid = Grid(geometry.shape, geometry.voxel_size)
     models = _models(settings)
     found: dict[Kind, dict[int, Fit]] = {"nuclei": {}, "membranes": {}}
+    objects: dict[Kind, _Objects] = {}
     for kind, channel in settings.channels.items():
         seeded = kind == "membranes" and settings.nuclei is not None
         if settings.source == "labels":
-            found[kind] = _fit(_labels(movie, frame, channel), None, grid, geometry, kind)
+            found[kind] = _Objects(_labels(movie, frame, channel), None, grid).fit(geometry, kind)
         elif settings.source == "distance":
             fits = fit_distance(movie.read(frame, channel), geometry.voxel_size)
             found[kind] = _alive(dict(enumerate(fits, 1)))
@@ -204,11 +225,11 @@ def segment_frame(movie: Movie, frame: int, settings: Settings) -> FrameCells:
             pixels = [movie.read(frame, index) for index in input_channels(movie, model, channel)]
             view = view_of(pixels, geometry.voxel_size, model, settings.diameter_of(kind))
             if seeded and model.distance == "relative":
-                return _cells_around(found["nuclei"], view, model, geometry)
+                return _cells_around(found["nuclei"], objects["nuclei"], view, model, geometry)
             prediction = predict_view(view, model)
             occupancy = prediction.mask if model.distance == "relative" else None
-            labels, _, _ = find_objects(prediction, model)
-            found[kind] = _fit(labels, occupancy, prediction.grid, geometry, kind)
+            objects[kind] = _Objects(find_objects(prediction, model)[0], occupancy, prediction.grid)
+            found[kind] = objects[kind].fit(geometry, kind)
         if seeded:
             found[kind] = _paired(found["nuclei"], found[kind], grid)
     return FrameCells(found["nuclei"], found["membranes"])

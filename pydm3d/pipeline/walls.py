@@ -1,63 +1,72 @@
-"""Correcting nuclei by the walls between cells, which a second channel shows."""
+"""Correcting nuclei by the walls between cells, which a second channel shows.
 
-from collections.abc import Mapping
-from contextlib import suppress
+The walls cut all nuclear matter into pieces. A cell is taken to have one nucleus wherever the
+nuclear channel allows it.
+"""
 
+import cc3d
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import KDTree
+from scipy import sparse
 
-from pydm3d.core.errors import InputError
-from pydm3d.core.mesh import Mesh
-from pydm3d.mesh.measures import centroid
-from pydm3d.mesh.regions import find_regions
-from pydm3d.network.grid import drawn
+from pydm3d.core.arrays import Array, Ints
+from pydm3d.network.grid import Grid, resample_labels
 from pydm3d.network.instances import find_objects
-from pydm3d.network.model import OBJECT_SIZE, Model
+from pydm3d.network.model import Model
 from pydm3d.network.prediction import Prediction
-from pydm3d.tracking.refit import cut, unite
 
-_NO_WALL = 0.55
-"""A path that stays this deep in a cell, from 0 at its wall to 1 at its core, crosses no wall."""
-_LEAST_PART = 0.2
-"""Of a nucleus, in a second cell."""
-_ALONE = 0.7
-"""A part is its cell's nucleus if it is this much of all the nuclear matter there."""
+# Volumes, over that of the frame's median nucleus.
+_LEAST_NUCLEUS = 0.12
+"""A smaller piece does not become the nucleus of a cell that has none."""
+_LARGEST_DEBRIS = 0.35
+"""A larger object in no cell is kept, as its cell may just lack the marker."""
 
 
-def joined(nuclei: Mapping[int, Mesh], walls: Prediction) -> dict[int, Mesh]:
-    """Make one nucleus of those that touch within one cell, as lobes of chromosomes do."""
-    whole, owners, grid = dict(nuclei), np.array(list(nuclei)), walls.grid
-    centres = np.reshape([centroid(mesh)[::-1] for mesh in nuclei.values()], (-1, 3))
-    centres = (centres - grid.origin) / grid.voxel_size
-    pairs = KDTree(centres).query_pairs(OBJECT_SIZE["membranes"], output_type="ndarray")
-    paths = np.linspace(centres[pairs[:, 0]], centres[pairs[:, 1]], 17)[4:-4]
-    depths = ndimage.map_coordinates(walls.distance, paths.T, order=1).min(axis=1)
-    for pair in pairs[depths > _NO_WALL]:
-        kept, lost = sorted(owners[pair].tolist())
-        if kept != lost:
-            with suppress(InputError):  # they lie apart, as in anaphase
-                (whole[kept],) = unite(whole[kept], whole[lost])
-                owners[owners == lost] = kept
-                del whole[lost]
-    return whole
+def cells_on(grid: Grid, walls: Prediction, model: Model) -> Array:
+    """Return (z, y, x) labels of the spaces that walls enclose, with or without a nucleus."""
+    found = find_objects(walls, model)[0] * (walls.mask > 0.5)
+    cells, box = np.zeros(grid.shape, found.dtype), grid.box_around(walls.grid)
+    cells[box] = resample_labels(found, walls.grid, grid.cropped(box))
+    return cells
 
 
-def parted(nuclei: Mapping[int, Mesh], walls: Prediction, model: Model) -> dict[int, Mesh]:
-    """Cut each nucleus that reaches into several cells which have no other."""
-    grid, cells = walls.grid, find_objects(walls, model)[0]
-    labels, base = drawn(nuclei, grid).astype(np.int64), int(cells.max()) + 1
-    parts = find_regions(np.where(labels > 0, labels * base + cells, 0))
-    nucleus, cell = np.divmod(parts.values, base)
-    of_nucleus, of_cell = (parts.sizes / np.bincount(i, parts.sizes)[i] for i in (nucleus, cell))
-    own = (cell > 0) & (of_nucleus > _LEAST_PART) & (of_cell > _ALONE)
-    centres = (grid.origin + parts.centres * grid.voxel_size)[:, ::-1]
-    radii = np.cbrt(parts.sizes * np.prod(grid.voxel_size) * 3 / 4 / np.pi)
-    single, last = dict(nuclei), max(nuclei, default=0)
-    for number in np.flatnonzero(np.bincount(nucleus[own]) > 1).tolist():
-        its = own & (nucleus == number)
-        with suppress(InputError):
-            single[number], *others = cut(nuclei[number], centres[its], radii[its])
-            single |= enumerate(others, last + 1)
-            last += len(others)
-    return single
+def _most_frequent(groups: Ints, members: Ints) -> Ints:
+    """Return, for each number up to the highest group's, its most frequent member; else 0."""
+    table = sparse.coo_array((np.ones(len(groups)), (groups, members)))
+    return np.asarray(table.tocsr().argmax(axis=1)).ravel()
+
+
+def corrected(labels: Array, matter: Array, cells: Array) -> Array:
+    """Return the labels of nuclei as the cells around them suggest.
+
+    Nuclei that touch within a cell are joined, and those that touch across a wall are parted
+    along it. A cell with no nucleus takes the nuclear matter in it, be that part of a neighbour
+    or too doubtful to have had a label. Small objects in no cell are dropped.
+
+    Parameters
+    ----------
+    labels, cells
+        (z, y, x) nuclei and cells, each numbered from 1.
+    matter
+        (z, y, x) whether a voxel is inside a nucleus. Labels may reach beyond it.
+    """
+    if not (labelled := matter & (labels > 0)).any():
+        return labels
+    pieces = cc3d.connected_components(cells * matter, connectivity=6)
+    label, piece, cell = labels[matter], pieces[matter], cells[matter]
+    volumes, sizes = np.bincount(labels[labelled]), np.bincount(piece)
+    typical, nuclei = np.median(volumes[volumes > 0]), np.arange(len(volumes))
+    homes = _most_frequent(labels[labelled], pieces[labelled])
+    owners = np.zeros(len(sizes), np.int64)
+    owners[homes], owners[0] = nuclei, 0
+    # Where the marker shows few of the cells, being in none says little.
+    debris = _LARGEST_DEBRIS * typical * np.mean(homes[1:] > 0)
+    strays = (homes == 0) & (volumes > debris)
+    numbers = np.where(strays, nuclei, owners[homes])
+
+    largest = _most_frequent(cell, piece)
+    largest[cell[(owners[piece] > 0) | strays[label]]] = 0
+    new = largest[(largest > 0) & (sizes[largest] > _LEAST_NUCLEUS * typical)]
+    owners[new] = len(nuclei) + np.arange(len(new))
+    mended = numbers.astype(np.uint32)[labels]
+    mended[matter] = np.where(owners[piece] > 0, owners[piece], numbers[label])
+    return mended
