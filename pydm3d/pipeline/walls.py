@@ -59,7 +59,7 @@ def corrected(labels: Array, matter: Array, cells: Array) -> Array:
     owners = np.zeros(len(sizes), np.int64)
     owners[homes], owners[0] = nuclei, 0
     # Where the marker shows few of the cells, being in none says little.
-    debris = _LARGEST_DEBRIS * typical * np.mean(homes[1:] > 0)
+    debris = _LARGEST_DEBRIS * typical * np.mean(homes[volumes > 0] > 0)
     strays = (homes == 0) & (volumes > debris)
     numbers = np.where(strays, nuclei, owners[homes])
 

@@ -12,10 +12,11 @@ from pydm3d.mesh.measures import centroid, is_sound, volume
 from pydm3d.mesh.rasterize import rasterize, voxelize
 from pydm3d.mesh.shapes import sphere
 from pydm3d.mesh.solver import Fit, Status
+from pydm3d.network.grid import Grid
 from pydm3d.network.model import load_model
 from pydm3d.network.prediction import predict_view
 from pydm3d.network.view import view_of
-from pydm3d.pipeline.frame import Settings, _cells_around, segment_frame, settle
+from pydm3d.pipeline.frame import Settings, _cells_around, _Objects, segment_frame, settle
 from pydm3d.simulate.organoid import Organoid, simulate
 from pydm3d.simulate.tissue import Tissue
 
@@ -52,15 +53,23 @@ def test_cells_hold_their_nuclei_and_keep_out_of_the_lumen_and_each_other(cyst):
     assert filled < 1.002 * np.count_nonzero(bodies)
 
 
-def test_debris_that_passes_for_a_nucleus_does_not_fill_the_lumen():
+def cells_around(meshes, simulation, cell_diameter):
+    """Go on from these meshes as if the nuclei model had found them."""
+    model, geometry = load_model("membranes"), simulation.geometry
+    fits = {number: Fit(mesh, Status.CONVERGED) for number, mesh in meshes.items()}
+    nuclei = _Objects(rasterize(meshes, geometry), None, Grid(geometry.shape, CYST.voxel_size))
+    view = view_of([simulation.movie.read(0, 1)], CYST.voxel_size, model, cell_diameter)
+    return _cells_around(fits, nuclei, view, model, geometry)
+
+
+@pytest.mark.parametrize(("radius", "stays"), [(2.2, False), (3.2, True)])
+def test_debris_that_passes_for_a_nucleus_does_not_fill_the_lumen(radius, stays):
     hollow = simulate(replace(CYST, n_cells=45))
-    meshes, geometry = hollow.nuclei_meshes(0), hollow.geometry
-    meshes[99] = sphere(np.mean([centroid(mesh) for mesh in meshes.values()], axis=0), 2.6)
-    nuclei = {number: Fit(mesh, Status.CONVERGED) for number, mesh in meshes.items()}
-    model = load_model("membranes")
-    view = view_of([hollow.movie.read(0, 1)], CYST.voxel_size, model, 11)
-    cells = _cells_around(nuclei, view, model, geometry).membranes
-    assert volume(cells[99].mesh) < 1.5 * volume(meshes[99])
+    meshes = hollow.nuclei_meshes(0)
+    meshes[99] = sphere(np.mean([centroid(mesh) for mesh in meshes.values()], axis=0), radius)
+    cells = cells_around(meshes, hollow, 11).membranes
+    assert len(cells) == 45 + stays
+    assert not stays or volume(cells[99].mesh) < 1.5 * volume(meshes[99])
 
 
 @pytest.mark.parametrize(("gap", "count"), [(0, 24), (2, 25)])
@@ -70,10 +79,7 @@ def test_pieces_that_touch_within_one_cell_are_one_nucleus(gap, count):
     for number, side in ((5, -1), (99, 1)):
         centre = centroid(roomy.nuclei_meshes(0)[5])
         meshes[number] = sphere(centre + side * np.array([2 + gap / 2, 0, 0]), 2.2)
-    nuclei = {number: Fit(mesh, Status.CONVERGED) for number, mesh in meshes.items()}
-    model = load_model("membranes")
-    view = view_of([roomy.movie.read(0, 1)], CYST.voxel_size, model, 15)
-    cells = _cells_around(nuclei, view, model, roomy.geometry)
+    cells = cells_around(meshes, roomy, 15)
     assert len(cells.nuclei) == count and cells.nuclei.keys() == cells.membranes.keys()
     both = sum(volume(cells.membranes[n].mesh) for n in {5, 99} & cells.nuclei.keys())
     truth = (roomy.cell_labels(0) == 5).sum() * np.prod(CYST.voxel_size)
