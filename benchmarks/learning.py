@@ -3,8 +3,10 @@
 The second part runs where StarDist is installed.
 """
 
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -97,7 +99,8 @@ def _beside_stardist(data: Path, folder: Path) -> Iterator[Figure]:
         [data / "train"], folder / "new", scratch="compact", plan=TrainingPlan(4), held_out=0
     )
     budget = time.process_time() - start
-    rival = _stardist(*_stacks(data / "train"), budget, folder)
+    with redirect_stdout(sys.stderr):  # its progress bar would break up the table
+        rival = _stardist(*_stacks(data / "train"), budget, folder)
 
     def ours(image: Array) -> Array:
         movie = Movie.from_array(image[None, None], _EMBRYO_VOXEL)
