@@ -44,7 +44,7 @@ class Dm3d:
     class_path: str
 
     @classmethod
-    def find(cls, place: str) -> "Dm3d":
+    def find(cls, place: str) -> Dm3d:
         """Take a Fiji folder or a class path, and make sure that DM3D runs from it."""
         if not shutil.which("java"):
             raise SystemExit("--dm3d needs a JDK, 11 or later, on the PATH.")

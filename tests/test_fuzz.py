@@ -147,7 +147,7 @@ def assert_lineage_survives(given, frames):
     for i, mother in enumerate(found.mothers):
         assert mother is None or max(frames[index[mother]]) < min(frames[i])
 
-    tracks = map(Track, found.cells, [{}] * len(given), found.mothers, given)
+    tracks = map(Track, found.cells, [{}] * len(given), found.mothers, given, strict=True)
     written = track_names(Lineage(GEOMETRY, tuple(tracks)))
     for name in (*written, *map(safe_name, given)):
         assert name.split("-")[0] not in ("", "midnight blue")  # DM3D would throw on these.

@@ -18,9 +18,9 @@ from pydm3d.mesh.measures import masked_mean, moments
 from pydm3d.mesh.rasterize import voxelize
 from pydm3d.tracking.motion import Motion, organoid_motion
 
-Table = dict[str, Array]
+type Table = dict[str, Array]
 """Columns of equal length, by heading. What is unknown is NaN or None."""
-Intensities = Mapping[Spot, Sequence[float]]
+type Intensities = Mapping[Spot, Sequence[float]]
 """The mean of each channel inside each mesh."""
 
 POSITION = ("x_um", "y_um", "z_um")

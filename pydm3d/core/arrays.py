@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Box = tuple[slice, ...]
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Box = tuple[slice, ...]
 """The part of an array that these slices cut out."""
-Shape = tuple[int, int, int]
+type Shape = tuple[int, int, int]
 """Voxel counts as (z, y, x)."""
-VoxelSize = tuple[float, float, float]
+type VoxelSize = tuple[float, float, float]
 """Voxel sides as (z, y, x), in µm."""

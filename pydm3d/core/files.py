@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydm3d.core.errors import InputError
 
-PathLike = str | Path
+type PathLike = str | Path
 
 
 @contextmanager

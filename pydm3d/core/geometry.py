@@ -64,7 +64,7 @@ class Geometry:
         """Convert (..., 3) points (x, y, z) from DM3D's normalized coordinates to µm."""
         return points * self.scale + self.extent / 2
 
-    def matches(self, other: "Geometry") -> bool:
+    def matches(self, other: Geometry) -> bool:
         """Whether two grids are the same, up to ImageJ's rounding of the voxel size."""
         return self.shape == other.shape and np.allclose(
             self.voxel_size, other.voxel_size, rtol=1e-4, atol=0

@@ -1,17 +1,14 @@
 """A mapping whose values are made on request, so that a movie's meshes need not fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key")
-Source = TypeVar("Source")
-Value = TypeVar("Value")
 
 
-class LazyMapping(Mapping[Key, Value], Generic[Key, Value]):
+class LazyMapping[Key, Value](Mapping[Key, Value]):
     """Has the keys of `sources`, and calls ``load(sources[key])`` at every look-up."""
 
-    def __init__(self, sources: Mapping[Key, Source], load: Callable[[Source], Value]) -> None:
+    def __init__[Source](
+        self, sources: Mapping[Key, Source], load: Callable[[Source], Value]
+    ) -> None:
         self._sources, self._load = sources, load
 
     def __getitem__(self, key: Key) -> Value:
@@ -27,6 +24,8 @@ class LazyMapping(Mapping[Key, Value], Generic[Key, Value]):
         return len(self._sources)
 
 
-def restricted(mapping: Mapping[Key, Value], keys: Iterable[Key]) -> Mapping[Key, Value]:
+def restricted[Key, Value](
+    mapping: Mapping[Key, Value], keys: Iterable[Key]
+) -> Mapping[Key, Value]:
     """Return a mapping's values for some of its keys, in their order, without making any."""
     return LazyMapping({key: key for key in keys}, mapping.__getitem__)

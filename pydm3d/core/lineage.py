@@ -10,7 +10,7 @@ from pydm3d.core.geometry import Geometry
 from pydm3d.core.lazy import restricted
 from pydm3d.core.mesh import Mesh
 
-Spot = tuple[int, int]
+type Spot = tuple[int, int]
 """One cell in one frame, as (cell number, frame)."""
 
 
@@ -74,7 +74,7 @@ class Lineage:
         """Return the meshes of one frame by cell number, in track order."""
         return {track.cell: track.meshes[frame] for track in self._tracks_by_frame.get(frame, [])}
 
-    def within(self, frames: Container[int]) -> "Lineage":
+    def within(self, frames: Container[int]) -> Lineage:
         """Return the cells that are in some frames, with only the meshes of those."""
         tracks = (
             replace(track, meshes=restricted(track.meshes, kept))

@@ -51,6 +51,6 @@ class Mesh:
         """(2, 3) lowest and highest corner of the bounding box as (x, y, z), in µm."""
         return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
 
-    def with_vertices(self, vertices: Floats) -> "Mesh":
+    def with_vertices(self, vertices: Floats) -> Mesh:
         """Return the same triangles on other (V, 3) positions."""
         return Mesh(vertices, self.faces, self.stored_edges)

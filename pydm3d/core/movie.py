@@ -11,7 +11,7 @@ from pydm3d.core.arrays import Array, VoxelSize
 from pydm3d.core.errors import InputError
 from pydm3d.core.geometry import Geometry
 
-Channel = int | str
+type Channel = int | str
 """A channel as users name it: its name, or its number from 1 as in Fiji."""
 
 
@@ -65,7 +65,7 @@ class Movie:
         *,
         frame_interval: float | None = None,
         channels: Sequence[str] | None = None,
-    ) -> "Movie":
+    ) -> Movie:
         """Wrap a (t, c, z, y, x) array from NumPy, Dask or Zarr without reading it."""
         if len(pixels.shape) != 5:
             raise InputError(f"The array needs the axes (t, c, z, y, x), not shape {pixels.shape}.")

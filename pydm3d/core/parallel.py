@@ -6,12 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 from pydm3d.core.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _share = threading.local()
 
@@ -22,8 +18,7 @@ def total_cores() -> int:
         if not chosen.isdecimal() or not int(chosen):
             raise InputError(f"PYDM3D_THREADS is '{chosen}'. Set it to a number of cores, from 1.")
         return int(chosen)
-    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return found or 1
+    return os.process_cpu_count() or 1
 
 
 def cores() -> int:
@@ -31,7 +26,7 @@ def cores() -> int:
     return getattr(_share, "cores", 0) or total_cores()
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], *, workers: int | None = None
 ) -> Iterator[Result]:
     """Yield ``function(item)`` in order, computed by threads that run only a little ahead.

@@ -155,7 +155,7 @@ class Spots:
             )
         return found
 
-    def scaled(self, length: float, time: float) -> "Spots":
+    def scaled(self, length: float, time: float) -> Spots:
         """Return the same spots in other units: every length and time is multiplied by a factor."""
         features = {}
         for key, feature in self.features.items():

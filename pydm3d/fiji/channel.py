@@ -83,7 +83,7 @@ class Channel:
             with self._sending:
                 self._outgoing.write(data)
                 self._outgoing.flush()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise FijiClosed from None
 
     def _listen(self, incoming: IO[bytes]) -> None:

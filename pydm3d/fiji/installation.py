@@ -98,7 +98,7 @@ def find_java(installation: Installation | None) -> Java | None:
         return bundled[0]
     try:
         library = Path(jpype.getDefaultJVMPath()).resolve()
-    except (jpype.JVMNotFoundException, jpype.JVMNotSupportedException):
+    except jpype.JVMNotFoundException, jpype.JVMNotSupportedException:
         return None
     for folder in library.parents[:4]:
         for release in (folder / "release", folder / "Home" / "release"):

@@ -98,7 +98,7 @@ def _recorded(folder: Path) -> dict[str, str]:
         return {
             name: known for name, known in files.items() if "pydm3d" in name and ".." not in name
         }
-    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError, AttributeError:
         return {}
 
 

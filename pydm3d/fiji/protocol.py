@@ -22,7 +22,7 @@ MAX_CHANNELS = 64
 MAX_BYTES = 2**31 - 1
 """The most that a Java array holds, and so the most that DM3D can send as one frame."""
 
-Read = Callable[[int], bytes | bytearray]
+type Read = Callable[[int], bytes | bytearray]
 """Returns that many bytes, or fewer where the stream ends."""
 
 

@@ -44,7 +44,7 @@ class MeshFile:
     kind: Kind | None = None
 
     @classmethod
-    def of(cls, results: Results, kind: Kind | None) -> "MeshFile":
+    def of(cls, results: Results, kind: Kind | None) -> MeshFile:
         """Return a result's file of a kind; by default, of the tracked one."""
         path = results.meshes_path(kind)
         return cls(path, results.geometry, results.n_frames, results, kind or results.kinds[0])

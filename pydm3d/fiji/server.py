@@ -23,7 +23,7 @@ from pydm3d.fiji.protocol import encode_outputs, read_frames
 
 log = logging.getLogger(__name__)
 
-Predictor = Callable[[Iterator[Array]], Iterator[Array]]
+type Predictor = Callable[[Iterator[Array]], Iterator[Array]]
 """Turns the (c, z, y, x) frames of one request into (n, z, y, x) outputs, frame by frame."""
 
 _MOST_CLIENTS = 8

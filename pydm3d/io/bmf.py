@@ -131,7 +131,9 @@ def from_raw(tracks: Sequence[RawTrack], sidecar: Sidecar, source: object) -> Li
         log.warning("%s: %s", source, problem)
     if len(problems) > _PROBLEMS_SHOWN:
         log.warning("%s: %d more like these.", source, len(problems) - _PROBLEMS_SHOWN)
-    return Lineage(geometry, tuple(map(Track, found.cells, meshes, found.mothers, names)))
+    return Lineage(
+        geometry, tuple(map(Track, found.cells, meshes, found.mothers, names, strict=True))
+    )
 
 
 def settled_sidecar(path: PathLike, geometry: Geometry | None) -> Sidecar:

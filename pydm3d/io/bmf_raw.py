@@ -41,7 +41,7 @@ class RawTrack:
     name: str
     meshes: Mapping[int, Mesh]
 
-    def only(self, wanted: Callable[[int], bool]) -> "RawTrack":
+    def only(self, wanted: Callable[[int], bool]) -> RawTrack:
         """Return the track with just the meshes of the frames that are `wanted`."""
         return RawTrack(self.name, restricted(self.meshes, filter(wanted, sorted(self.meshes))))
 

@@ -51,7 +51,7 @@ def pack(labels: Array, voxel_size: VoxelSize) -> Array:
         np.copyto(packed[box], BORDER + off_outline * (INSIDE - BORDER + 8 * depth), where=inside)
     if boxes:
         starts, stops = np.array([[(s.start, s.stop) for s in box] for box in boxes.values()]).T
-        for plane in packed[tuple(map(slice, starts.min(axis=1), stops.max(axis=1)))]:
+        for plane in packed[tuple(map(slice, starts.min(axis=1), stops.max(axis=1), strict=True))]:
             plane[_holes(plane > BACKGROUND)] = INSIDE
     return packed
 
@@ -131,7 +131,7 @@ def unpack(packed: Array, voxel_size: VoxelSize) -> Array:
     peak, certain = np.arange(256), 2 * z_interval(voxel_size) + 1
     apart_below = np.where(peak >= certain, certain, peak - 3)
     basins, _, sizes = watershed(values >> 2, apart_below, np.zeros((0, 3), int))
-    typical = sizes @ sizes / max(sizes.sum(), 1)
+    typical = sizes @ sizes / max(int(sizes.sum()), 1)
     basins[(sizes < _FLAKE * typical)[basins]] = 0
     for plane, owners in zip(values, basins, strict=True):
         _unite_sections(plane, owners)

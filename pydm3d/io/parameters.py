@@ -50,7 +50,7 @@ def read_parameters(path: PathLike) -> Parameters:
             continue
         try:
             value = _number(text := text.rstrip(",; \t").lstrip())
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise InputError(
                 f"{path}, line {number}: {name} is {text[:30]!r}, which is not a number. "
                 "Write it with a decimal point, as in 0.1."

@@ -8,8 +8,8 @@ import numpy as np
 
 from pydm3d.core.arrays import Array
 
-Index = tuple[int | slice, ...]
-Sides = tuple[float | None, float | None, float | None]
+type Index = tuple[int | slice, ...]
+type Sides = tuple[float | None, float | None, float | None]
 """Voxel sides as (z, y, x) in µm, each None where unknown."""
 
 

@@ -148,7 +148,7 @@ def read_surfaces(path: PathLike, geometry: Geometry | None = None) -> tuple[Tra
     path = Path(path)
     try:
         parts = list(_parts(path))
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception as error:
         raise InputError(
@@ -177,7 +177,7 @@ def read_surfaces(path: PathLike, geometry: Geometry | None = None) -> tuple[Tra
             named[name][frame] = wound_outward(mesh)
     names, meshes = zip(*named.items(), *others, strict=True)
     found = identify(names, meshes)
-    return tuple(map(Track, found.cells, meshes, found.mothers))
+    return tuple(map(Track, found.cells, meshes, found.mothers, strict=True))
 
 
 def _parts(path: Path) -> Iterator[_Part]:

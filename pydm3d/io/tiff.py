@@ -39,7 +39,7 @@ def _reading(path: Path) -> Iterator[None]:
     """Report whatever tifffile and its codecs raise on bad bytes as damage to the file."""
     try:
         yield
-    except (InputError, FileNotFoundError, PermissionError, MemoryError):
+    except InputError, FileNotFoundError, PermissionError, MemoryError:
         raise
     except Exception as error:
         raise _damaged(path, error) from error
@@ -72,8 +72,7 @@ class _Handles:
 def read_tiff(path: Path) -> list[Stack]:
     """Return the images in a TIFF file. No pixel is read, and the file is not kept open."""
     with _reading(path), tifffile.TiffFile(path, **opening_options(path)) as tiff:
-        # The last tifffile for Python 3.11 unsqueezes one series, and later ones the whole list.
-        series = list(tiff.series(squeeze=False) if callable(tiff.series) else tiff.series)
+        series = list(tiff.series(squeeze=False))
         if not series:
             raise _damaged(path, "it holds no image")
         _check_complete(path, tiff, series[0])
@@ -121,8 +120,6 @@ def _stack(
     path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, handles: _Handles
 ) -> Stack:
     axes, shape = series.axes, series.shape
-    if hasattr(series, "get_axes"):
-        axes, shape = series.get_axes(squeeze=False), series.get_shape(squeeze=False)
     if axes[-1] == "S" and shape[-1] == 1:
         axes, shape = axes[:-1], shape[:-1]
     dtype = np.dtype(series.dtype).newbyteorder("=")
@@ -217,7 +214,8 @@ def _paged(path: Path, pages: list[Any], numbers: Ints, handles: _Handles) -> _P
     whole = sum(
         page is not None
         and page.offset > 0
-        and max(map(add, page.dataoffsets, page.databytecounts)) <= page.parent.filehandle.size
+        and max(map(add, page.dataoffsets, page.databytecounts, strict=False))
+        <= page.parent.filehandle.size
         for page in map(pages.__getitem__, numbers.flat)
     )
     if whole < numbers.size:

@@ -65,7 +65,7 @@ def described(
     # tifffile leaves out an image whose files are all missing.
     names = {one.name for one in series}
     images = [image for image in images if image.get("Name") in names] or images
-    return list(map(_with_ome_metadata, stacks, images))
+    return list(map(_with_ome_metadata, stacks, images, strict=False))
 
 
 def _with_imagej_metadata(stack: Stack, tiff: tifffile.TiffFile) -> Stack:

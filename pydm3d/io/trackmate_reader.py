@@ -32,7 +32,7 @@ def _number(element: etree._Element, key: str, default: float | None = None) -> 
     try:
         if math.isfinite(value := float(text)):
             return value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     found = f"no {key}" if text is None else f'{key}="{text[:40]}", which is not a number'
     raise InputError(f"the <{element.tag}> on line {element.sourceline} has {found}")

@@ -17,7 +17,7 @@ from pydm3d.core.files import PathLike, replacing
 from pydm3d.core.spots import Spots
 from pydm3d.io.units import micrometres, seconds
 
-Declaration = tuple[str, str, bool]
+type Declaration = tuple[str, str, bool]
 """A feature's title, its TrackMate dimension, and whether it is an integer."""
 
 _SPOT_FEATURES: dict[str, Declaration] = {

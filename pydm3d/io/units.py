@@ -38,7 +38,7 @@ def _convert(value: Any, unit: Any, factors: dict[str, float]) -> float | None:
     try:
         # A stack taken from the top down has a negative spacing.
         amount = abs(float(value)) * (factor or 0)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return amount if 0 < amount < math.inf else None
 

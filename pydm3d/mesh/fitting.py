@@ -94,11 +94,11 @@ def _pieces(field: Floats, voxel_size: VoxelSize) -> tuple[list[_Piece], int]:
     sizes, bounds = regions.sizes, np.add(regions.bounds, [[-1], [1]])
     for part in np.argsort(-sizes, kind="stable")[:_MOST_PIECES]:
         if sizes[part] >= _LEAST_PIECE * sizes.max():
-            box = tuple(map(slice, *bounds[part]))
+            box = tuple(map(slice, *bounds[part], strict=True))
             inside, corner = parts[box] == part + 1, (bounds[part, 0] * voxel_size)[::-1]
             alone = np.where(solid[box] & ~inside, 0, field[box])
             pieces.append(_Piece(inside, alone, Geometry(inside.shape, voxel_size), corner))
-    return pieces, sizes.sum()
+    return pieces, int(sizes.sum())
 
 
 def _edge_for(mesh: Mesh, nodes: int) -> float:
@@ -210,7 +210,8 @@ def fit_labels(
     fits = dict(zip(boxes, thread_map(fit, boxes.items()), strict=True))
     meshes = {value: fit.mesh for value, fit in fits.items() if fit.status is not Status.COLLAPSED}
     if exclusive:
-        meshes = dict(zip(meshes, separate(list(meshes.values()), 2 * spacing.max()), strict=True))
+        apart = separate(list(meshes.values()), 2 * float(spacing.max()))
+        meshes = dict(zip(meshes, apart, strict=True))
     for value, mesh in meshes.items():
         kept = mesh if bounds is None else mesh.with_vertices(mesh.vertices.clip(*bounds))
         fits[value] = Fit(kept, fits[value].status)

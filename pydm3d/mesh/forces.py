@@ -16,7 +16,7 @@ from pydm3d.mesh.energies import Energy, add_image_force, as_field
 from pydm3d.mesh.measures import fill_mixed_areas, fill_normals
 from pydm3d.mesh.vectors import Vector, add_to_row, along, cross, dot, minus, row
 
-Force = Callable[[Mesh], Floats]
+type Force = Callable[[Mesh], Floats]
 """Any further force: given a mesh, it returns the (V, 3) moves of one step in µm."""
 
 PANEL_ENERGIES = (*(energy.value for energy in Energy if energy is not Energy.MASK), "smoothing")

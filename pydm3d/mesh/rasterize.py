@@ -202,7 +202,7 @@ class Canvas:
     origin: Floats
 
     @classmethod
-    def of(cls, meshes: Sequence[Mesh], step: float, margin: float = 0) -> "Canvas":
+    def of(cls, meshes: Sequence[Mesh], step: float, margin: float = 0) -> Canvas:
         """Draw meshes with over `margin` µm around them. The planes of 0 are walls of the cubes."""
         nodes = np.vstack([mesh.vertices for mesh in meshes])
         first = np.floor((nodes.min(axis=0) - margin) / step) - 1

@@ -21,7 +21,7 @@ def neighbours(meshes: Sequence[Mesh], faces: Sequence[Ints]) -> list[list[FaceT
 
     `faces` holds each one's `sorted_faces`.
     """
-    trees = list(map(face_tree, meshes, faces))
+    trees = list(map(face_tree, meshes, faces, strict=True))
     boxes = np.array([(tree.lows[1], tree.highs[1]) for tree in trees])
     found: list[list[FaceTree]] = [[] for _ in meshes]
     for i, j in np.transpose(overlapping_boxes(boxes, boxes)[:2]).tolist():

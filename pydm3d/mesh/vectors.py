@@ -3,7 +3,7 @@
 from pydm3d.core.arrays import Floats
 from pydm3d.core.jit import kernel
 
-Vector = tuple[float, float, float]
+type Vector = tuple[float, float, float]
 
 
 @kernel

@@ -16,7 +16,7 @@ from pydm3d.network.intensity import z_scores
 from pydm3d.network.model import HEADS, Model
 from pydm3d.network.plan import TrainingPlan
 
-Batch = tuple[Floats, Floats]
+type Batch = tuple[Floats, Floats]
 """A model's (n, z, y, x, channels) inputs and their (n, z, y, x, 3) targets."""
 Index = np.uint64
 """Unsigned, so that the kernels need not test for indices that count from the end."""

@@ -21,27 +21,27 @@ class Grid:
     voxel_size: VoxelSize
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
-    def rescaled(self, voxel_size: VoxelSize) -> "Grid":
+    def rescaled(self, voxel_size: VoxelSize) -> Grid:
         """Return the grid of other voxels that has the same centre and covers as much."""
         extent = np.multiply(self.shape, self.voxel_size)
         shape = np.maximum(np.round(extent / voxel_size), 1).astype(int)
         shift = (extent - self.voxel_size - (shape - 1) * voxel_size) / 2
         return Grid(tuple(shape.tolist()), voxel_size, tuple((self.origin + shift).tolist()))
 
-    def cropped(self, box: Box) -> "Grid":
+    def cropped(self, box: Box) -> Grid:
         """Return the grid of the voxels in a box."""
         start, stop, _ = np.transpose([s.indices(n) for s, n in zip(box, self.shape, strict=True)])
         origin = self.origin + start * self.voxel_size
         return Grid(tuple((stop - start).tolist()), self.voxel_size, tuple(origin.tolist()))
 
-    def box_around(self, other: "Grid") -> Box:
+    def box_around(self, other: Grid) -> Box:
         """Return the box of this grid's voxels whose centres lie within another grid."""
         low = np.subtract(other.origin, self.origin) - np.divide(other.voxel_size, 2)
         high = low + np.multiply(other.shape, other.voxel_size)
         ends = np.clip(np.ceil(np.divide([low, high], self.voxel_size)), 0, self.shape).astype(int)
-        return tuple(map(slice, *ends.tolist()))
+        return tuple(map(slice, *ends.tolist(), strict=True))
 
-    def positions_in(self, other: "Grid", axis: int) -> Floats:
+    def positions_in(self, other: Grid, axis: int) -> Floats:
         """Return where this grid's voxels lie along an axis, as fractional indices of another."""
         along = self.origin[axis] + np.arange(self.shape[axis]) * self.voxel_size[axis]
         return (along - other.origin[axis]) / other.voxel_size[axis]

@@ -44,7 +44,7 @@ def normalize(image: Floats) -> Floats:
     amount of empty space.
     """
     smooth, detail, noise = structure(image)
-    salience = detail - min(4 * noise, 0.25 * detail.max())
+    salience = detail - min(4 * noise, 0.25 * float(detail.max()))
     salient = salience > 0
     if salient.any():
         low = np.percentile(smooth, 2)

@@ -18,11 +18,11 @@ class View:
     image: Floats
     grid: Grid
 
-    def cropped(self, box: Box) -> "View":
+    def cropped(self, box: Box) -> View:
         """Return the part in a box of voxels."""
         return View(self.image[box], self.grid.cropped(box))
 
-    def guided_by(self, cores: Array) -> "View":
+    def guided_by(self, cores: Array) -> View:
         """Return a guided model's view with (z, y, x) labels of the nuclei's cores filled in."""
         image = self.image.copy()
         image[..., -1] = cores > 0

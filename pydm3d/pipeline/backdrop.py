@@ -18,12 +18,14 @@ def file_holds(path: PathLike, shape: Sequence[int], voxel_size: VoxelSize) -> b
     """Whether a file, read with no options, has a (t, c, z, y, x) shape and (z, y, x) µm voxels."""
     try:
         image = open_image(path)
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
     z, y, x = image.stack.voxel_size
     stored = (z or 1.0, y or 0.0, x or 0.0)  # ImageJ does not write a spacing of exactly 1.
     same_shape = list((image.sizes or {}).values()) == list(shape)
-    return same_shape and all(map(partial(math.isclose, rel_tol=1e-4), stored, voxel_size))
+    return same_shape and all(
+        map(partial(math.isclose, rel_tol=1e-4), stored, voxel_size, strict=True)
+    )
 
 
 def trackmate_image(movie: Movie) -> Path | None:

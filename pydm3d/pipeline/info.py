@@ -14,7 +14,7 @@ from pydm3d.io.formats import IMAGES, Format, ctc_table, format_of
 if TYPE_CHECKING:
     from pydm3d.core.lineage import Lineage
 
-Facts = dict[str, Any]
+type Facts = dict[str, Any]
 # Counting meshes takes no image, but a lineage must have a grid.
 _NO_GRID = Geometry((1, 1, 1), (1, 1, 1))
 
@@ -75,7 +75,7 @@ def _grid(geometry: Geometry | None) -> Facts:
     }
 
 
-def _counts(lineage: "Lineage") -> Facts:
+def _counts(lineage: Lineage) -> Facts:
     return {
         "objects": sum(len(track.meshes) for track in lineage.tracks),
         "links": len(lineage.links),

@@ -22,8 +22,8 @@ from pydm3d.network.model import Kind
 from pydm3d.pipeline.meshes import load_meshes
 from pydm3d.pipeline.results import Results
 
-Frames = slice | Sequence[int] | None
-Truth = Callable[[Geometry], tuple[Array, Geometry]]
+type Frames = slice | Sequence[int] | None
+type Truth = Callable[[Geometry], tuple[Array, Geometry]]
 """Returns (z, y, x) labels and their grid: the one asked for if they come from meshes."""
 
 

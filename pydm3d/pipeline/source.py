@@ -19,7 +19,7 @@ from pydm3d.io.images import open_movie
 def checksum(pixels: Array, previous: int = 0) -> int:
     """Return the CRC-32 of an array, continuing from that of the arrays before it."""
     flat = np.ascontiguousarray(pixels).reshape(-1).view(np.uint8)
-    return int(imagecodecs.deflate_crc32(flat, previous))  # type: ignore[arg-type]
+    return int(imagecodecs.deflate_crc32(flat, previous))
 
 
 def frame_checksum(movie: Movie, frame: int) -> int:
@@ -83,7 +83,7 @@ class ImageLink(Source):
     probe: tuple[int, int] = (0, 0)
 
     @classmethod
-    def make(cls, source: Source, movie: Movie, folder: Path, frame: int) -> "ImageLink":
+    def make(cls, source: Source, movie: Movie, folder: Path, frame: int) -> ImageLink:
         """Link a result folder to an open image, one of whose readable frames is `frame`."""
         relative = source.path
         with suppress(ValueError):  # Windows has no path from one drive to another.

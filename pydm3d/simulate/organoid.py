@@ -91,7 +91,7 @@ class Simulation:
         """Return the true cells as (z, y, x) cell numbers, on the image's grid or another."""
         return anatomy.cell_labels(self.cells[frame], self.spec.tissue, geometry or self.geometry)
 
-    def seen_in(self, geometry: Geometry, offset: Floats) -> "Simulation":
+    def seen_in(self, geometry: Geometry, offset: Floats) -> Simulation:
         """Return the same organoid in another image, moved from its middle by (z, y, x) µm."""
         shift = (geometry.extent - self.geometry.extent) / 2 + offset[::-1]
         return Simulation(self.spec, geometry, [_moved(cells, shift) for cells in self.cells])
@@ -123,7 +123,7 @@ class Simulation:
             every = np.ceil(np.array(geometry.voxel_size) * _SAMPLES_ACROSS_NUCLEUS / diameter)
             grid = Geometry(tuple((high - low)[::-1] * every), tuple(geometry.voxel_size / every))
             dye = self._dye(_moved(self.cells[frame], -low * geometry.spacing), channel, grid)
-            light[tuple(map(slice, low[::-1], high[::-1]))] = focus(
+            light[tuple(map(slice, low[::-1], high[::-1], strict=True))] = focus(
                 dye,
                 spec.microscope,
                 voxel_size=grid.voxel_size,

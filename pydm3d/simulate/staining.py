@@ -125,7 +125,7 @@ def _ball(box: Box, centre: Floats, radii: Floats) -> Array:
 
 def _add_dot(dye: Floats, centre: Floats, radii: Floats, brightness: float) -> None:
     ends = np.clip([centre - radii, centre + radii + 2], 0, dye.shape).astype(int)
-    box = tuple(map(slice, *ends.tolist()))
+    box = tuple(map(slice, *ends.tolist(), strict=True))
     dye[box] += brightness * _ball(box, centre, radii)
 
 
@@ -171,7 +171,7 @@ def _interphase(
     """Return the rim and the nucleoli of one nucleus, given the voxels inside it."""
     depth = edt.edt(inside, anisotropy=specimen.voxel_size, black_border=True)
     chromatin = 1 + stain.rim * np.exp(-((depth / (0.13 * specimen.diameter)) ** 2))
-    box = tuple(map(slice, (0, 0, 0), inside.shape))
+    box = tuple(map(slice, (0, 0, 0), inside.shape, strict=True))
     for _ in range(stain.nucleoli):
         shift = specimen.voxels(0.13) * rng.normal(size=3)
         size = stain.nucleolus_size * rng.uniform(0.55, 1.45) / stain.nucleoli**0.3

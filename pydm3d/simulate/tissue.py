@@ -71,7 +71,7 @@ class Tissue:
     dent: float = 0.0
     rounding: float = 0.0
 
-    def radius(self, cell: "Cell") -> float:
+    def radius(self, cell: Cell) -> float:
         """Return half the room that a cell takes between its neighbours, in µm."""
         swelling = 1 + cell.mitotic * self.rounding * (1.35 * self.height ** (1 / 3) - 1)
         return swelling * cell.growth * self.spacing * self.diameter / 2

@@ -184,7 +184,7 @@ def _merges(
 ) -> Iterator[_Events]:
     """List two cells that are one object for a while: the larger keeps it, the other has a gap."""
     volumes = costs.scene.solids.volumes
-    chain = np.flatnonzero(np.isfinite(fused[1]))[:, None]
+    chain: Ints = np.flatnonzero(np.isfinite(fused[1]))[:, None]
     values = fused[1][chain[:, 0]] + MISSED
     for _ in range(_LONGEST_MERGE):
         over = np.isfinite(parted[1][chain[:, -1]])

@@ -28,7 +28,7 @@ from pydm3d.tracking.solids import Frames, Solids, describe, parents_from
 Method = Literal["assignment", "boxes"]
 METHODS = get_args(Method)
 
-Source = Mesh | tuple[int, int]
+type Source = Mesh | tuple[int, int]
 """A mesh, or the frame and number under which to look it up."""
 
 

@@ -12,7 +12,7 @@ from pydm3d.core.arrays import Floats, Ints
 from pydm3d.core.lineage import Lineage
 from pydm3d.tracking.solids import Solids, describe, frames_of, parents_from, plain_links
 
-Pose = tuple[Floats, Floats]
+type Pose = tuple[Floats, Floats]
 """Rotations (..., 3, 3) and shifts (..., 3) that take x to ``rotation @ x + shift``."""
 
 _SAMPLE = 64  # cells that stand for a frame while poses are tried
@@ -132,7 +132,7 @@ def _distant_poses(points: Floats, start: Floats, tree: KDTree, spacing: float) 
 
 def _significant(pose: Pose, before: Floats, after: Floats, weights: Floats) -> Pose:
     """Shrink a fitted motion by the share that chance explains, which is large for few cells."""
-    count, centre = 1 / (weights @ weights), weights @ before
+    count, centre = 1 / float(weights @ weights), weights @ before
     noise = weights @ ((_apply(pose, before) - after) ** 2).sum(axis=1) / max(count - 2, 0.5)
     swing = weights @ (((before - centre) @ (pose[0] - np.eye(3)).T) ** 2).sum(axis=1)
     drift = pose[0] @ centre + pose[1] - centre

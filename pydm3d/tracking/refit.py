@@ -26,7 +26,7 @@ def drawn(meshes: Sequence[Mesh], voxels: int = _VOXELS) -> Canvas:
     if not all(map(is_sound, meshes)):
         raise InputError("Only sound meshes can be repaired.")
     longest = np.ptp(np.vstack([mesh.vertices for mesh in meshes]), axis=0).max()
-    step = max(np.cbrt(sum(map(volume, meshes)) / voxels), longest / 64)
+    step = float(max(np.cbrt(sum(map(volume, meshes)) / voxels), longest / 64))
     return Canvas.of(meshes, step, margin=step)
 
 

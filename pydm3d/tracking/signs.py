@@ -77,7 +77,7 @@ def _jumps(
         if undone:
             returns.add(back)
         score = min(3 + 3 * np.log2(size), 8) + 1.5 * undone
-        yield link, int(late[link]), score, " and back" if undone else ""
+        yield link, int(late[link]), float(score), " and back" if undone else ""
 
 
 def _steps(costs: Costs, parents: Ints) -> Iterator[Sign]:

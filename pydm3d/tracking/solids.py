@@ -16,7 +16,7 @@ from pydm3d.core.lineage import Lineage, Spot
 from pydm3d.core.mesh import Mesh
 from pydm3d.core.spots import count_children, links_of
 
-Frames = Mapping[int, Mapping[int, Mesh]]
+type Frames = Mapping[int, Mapping[int, Mesh]]
 """Meshes by frame, and within a frame by any number."""
 
 _LEAST_VOLUME = 1e-9

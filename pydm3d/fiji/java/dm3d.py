@@ -48,7 +48,7 @@ class Dm3d:
         return shown is not None and shown.getID() == self._image
 
     @classmethod
-    def running(cls) -> "Dm3d | None":
+    def running(cls) -> Dm3d | None:
         """Return the DM3D whose control panel is open. It has no accessor for its controller."""
         panel = plugin_class("deformablemesh.gui.ControlFrame")
         if panel is None or panel.instance is None or not panel.instance.isVisible():
@@ -65,7 +65,7 @@ class Dm3d:
         return None
 
     @classmethod
-    def start(cls, view_3d: bool) -> "Dm3d":
+    def start(cls, view_3d: bool) -> Dm3d:
         """Open DM3D, without its 3D canvas if that is unwanted or cannot be made."""
         frames = JClass("java.awt.Frame")
         before = list(frames.getFrames())

@@ -64,7 +64,7 @@ class Checkpoints:
     path: Path
 
     @classmethod
-    def of(cls, folder: Path, key: str) -> "Checkpoints":
+    def of(cls, folder: Path, key: str) -> Checkpoints:
         """Return the checkpoints that a result folder keeps under a job's key."""
         return cls(folder / WORK / "frames" / key)
 
@@ -72,7 +72,7 @@ class Checkpoints:
         """Return the job's settled settings and its image's stamp; None before it has started."""
         try:
             job = json.loads((self.path / "job.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         return job["settings"], job["stamp"]
 
@@ -102,7 +102,7 @@ class Checkpoints:
         try:
             notes = json.loads((folder / "frame.json").read_bytes())
             size = (folder / "meshes.bin").stat().st_size
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         entries = [Entry(**entry) for entry in notes["meshes"]]
         return (notes["checksum"], entries) if size == sum(e.size for e in entries) else None

@@ -55,7 +55,7 @@ class Results:
         return (Path(path) / RECORD).is_file()
 
     @classmethod
-    def holding(cls, path: Path) -> tuple["Results", Kind] | None:
+    def holding(cls, path: Path) -> tuple[Results, Kind] | None:
         """Return the result that a mesh file is part of, and which of its kinds the file holds."""
         results = cls(path.parent) if cls.is_at(path.parent) else None
         kinds = [kind for kind in results.kinds if MESHES[kind] == path.name] if results else []

@@ -113,7 +113,7 @@ def read_run(folder: Path) -> Run:
             fields["image"] = fields["image"] and ImageLink(**fields["image"])
             fields["geometry"] = Geometry(**fields["geometry"])
             return Run(**{name: fields[name] for name in fields.keys() & Run.__dataclass_fields__})
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise InputError(
             f"{path} is damaged, or is not pydm3d's. Restore it, or segment into another folder."
         ) from None

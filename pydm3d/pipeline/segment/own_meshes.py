@@ -13,7 +13,7 @@ from pydm3d.mesh.rasterize import voxelize
 from pydm3d.network.model import Kind
 from pydm3d.tracking.solids import frames_of
 
-FrameMeshes = Mapping[Kind, Mapping[int, Mesh]]
+type FrameMeshes = Mapping[Kind, Mapping[int, Mesh]]
 """One frame's meshes by kind and number. A nucleus and its membrane share a number."""
 
 _Place = tuple[Mapping[int, Mesh], int]
