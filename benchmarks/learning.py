@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
-from benchmarks.bench import Bench, Figure, cpu_seconds, speedup
+from benchmarks.bench import Bench, Figure, speedup
 from pydm3d.analysis.scores import score_frames
 from pydm3d.core.arrays import Array
 from pydm3d.core.movie import Movie
@@ -111,14 +112,17 @@ def _beside_stardist(data: Path, folder: Path) -> Iterator[Figure]:
         return rival.predict_instances(normalize(image, 1, 99.8))[0]
 
     images, truths = _stacks(data / "validation")
-    found: list[Array] = []
-    seconds, scores = [], []
-    for method in (ours, theirs):
-        method(images[0])
-        seconds.append(
-            cpu_seconds(lambda run=method: found.extend(map(run, images)), repeats=1, warm=False)
-        )
-        scores.append(score_frames(zip(truths, found[-len(images) :], strict=True), _EMBRYO_VOXEL))
+    found = {method: [method(images[0])] for method in (ours, theirs)}  # to warm up
+    seconds = dict.fromkeys(found, 0.0)
+    # They take turns, so that a machine whose speed drifts slows both alike.
+    for image, method in product(images, found):
+        start = time.process_time()
+        found[method].append(method(image))
+        seconds[method] += time.process_time() - start
+    scores = [
+        score_frames(zip(truths, labels[1:], strict=True), _EMBRYO_VOXEL)
+        for labels in found.values()
+    ]
     yield Figure(
         f"Errors on BBBC050 validation after {budget:.0f} CPU seconds each",
         f"{scores[0].errors[0.5]}; StarDist {scores[1].errors[0.5]}",
@@ -126,7 +130,7 @@ def _beside_stardist(data: Path, folder: Path) -> Iterator[Figure]:
         f"F1 {scores[0].f1[0.5]:.3f} after {trained.steps} steps; StarDist "
         f"{scores[1].f1[0.5]:.3f} after {int(rival.keras_model.optimizer.iterations)}",
     )
-    yield speedup(f"Image to labels, {len(images)} stacks", *seconds, 10, "StarDist")
+    yield speedup(f"Image to labels, {len(images)} stacks", *seconds.values(), 10, "StarDist")
 
 
 def run(bench: Bench) -> Iterator[Figure]:
