@@ -78,6 +78,12 @@ class _Unfold(keras.layers.Layer):
         return ops.reshape(x, (n, 2 * depth, 2 * height, 2 * width, channels // 8))
 
 
+def _arcsinh(x: Tensor) -> Tensor:
+    """TensorFlow's own takes one number at a time, and so a tenth of a prediction's time."""
+    size = ops.minimum(ops.abs(x), 1e18)  # whose square is still finite
+    return ops.sign(x) * ops.log(size + ops.sqrt(size * size + 1))
+
+
 def _residual(x: Tensor, name: str) -> Tensor:
     inner = ops.relu(_Conv(f"{name}-a", x.shape[-1])(x))
     return ops.relu(x + _Conv(f"{name}-b", x.shape[-1], gain=0.2)(inner))
@@ -123,7 +129,7 @@ def build(model: Model) -> keras.Model:
     """Return the model's network with its weights, or with random ones if it has none."""
     x = image = keras.Input((None, None, None, model.n_inputs))
     if model.normalization == "structure":
-        x = ops.arcsinh(2 * x)  # bright debris must not drown dim nuclei
+        x = _arcsinh(2 * x)  # bright debris must not drown dim nuclei
     layout = _compact if model.architecture.family == "compact" else _paper
     network = keras.Model(image, layout(x, model.architecture))
     for layer in _convolutions(network) if model.weights else []:

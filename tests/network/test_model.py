@@ -12,7 +12,7 @@ from pydm3d import InputError
 from pydm3d.network.adapt import adapted
 from pydm3d.network.backend import inference
 from pydm3d.network.model import BUNDLED, PRESETS, Model, load_model, model_path, save_model
-from pydm3d.network.unet import build
+from pydm3d.network.unet import _arcsinh, build
 
 BATCH = np.random.default_rng(0).random((1, 8, 16, 24, 1), np.float32)
 
@@ -30,6 +30,12 @@ def test_bundled_models_are_small_and_survive_saving(name, tmp_path):
 @pytest.mark.parametrize(("preset", "count"), [("paper", 3_929_059), ("paper-large", 65_257_923)])
 def test_the_papers_networks_have_its_number_of_parameters(preset, count):
     assert build(Model(PRESETS[preset], "nuclei", ("1", "2"))).count_params() == count
+
+
+def test_brightness_is_compressed_by_the_arcsinh_that_models_were_trained_with():
+    values = np.float32([0, 1e-6, 0.02, 1, 40, 1e9]) * np.float32([[1], [-1]])
+    np.testing.assert_allclose(_arcsinh(values), np.arcsinh(values), rtol=1e-6, atol=1e-6)
+    assert np.isfinite(_arcsinh(np.float32([-3e38, 3e38]))).all()
 
 
 def test_the_sum_used_in_training_is_the_one_used_in_prediction():
