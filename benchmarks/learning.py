@@ -5,7 +5,7 @@ The second part runs where StarDist is installed.
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from itertools import product
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from benchmarks.bench import Bench, Figure, speedup
+from benchmarks.bench import Bench, Figure, cpu_seconds, speedup
 from pydm3d.analysis.scores import score_frames
 from pydm3d.core.arrays import Array
 from pydm3d.core.movie import Movie
@@ -112,17 +112,16 @@ def _beside_stardist(data: Path, folder: Path) -> Iterator[Figure]:
         return rival.predict_instances(normalize(image, 1, 99.8))[0]
 
     images, truths = _stacks(data / "validation")
-    found = {method: [method(images[0])] for method in (ours, theirs)}  # to warm up
+    found: dict[Callable[[Array], Array], list[Array]] = {ours: [], theirs: []}
     seconds = dict.fromkeys(found, 0.0)
+    for method in found:
+        method(images[0])  # to warm up
     # They take turns, so that a machine whose speed drifts slows both alike.
     for image, method in product(images, found):
-        start = time.process_time()
-        found[method].append(method(image))
-        seconds[method] += time.process_time() - start
-    scores = [
-        score_frames(zip(truths, labels[1:], strict=True), _EMBRYO_VOXEL)
-        for labels in found.values()
-    ]
+        seconds[method] += cpu_seconds(
+            lambda run=method, stack=image: found[run].append(run(stack)), repeats=1, warm=False
+        )
+    scores = [score_frames(zip(truths, one, strict=True), _EMBRYO_VOXEL) for one in found.values()]
     yield Figure(
         f"Errors on BBBC050 validation after {budget:.0f} CPU seconds each",
         f"{scores[0].errors[0.5]}; StarDist {scores[1].errors[0.5]}",
